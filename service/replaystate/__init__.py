@@ -1,0 +1,1 @@
+"""Keeps LLM providers' private reasoning state, and restores it where it is valid."""

@@ -1,0 +1,1 @@
+"""Code generated from the proto by `make generate`."""
