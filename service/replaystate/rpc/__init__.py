@@ -1,0 +1,1 @@
+"""The gRPC edge: authentication, limits, error mapping, metrics and the server itself."""
