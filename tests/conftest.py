@@ -1,0 +1,17 @@
+import uuid
+
+import pytest
+
+from tests.support.service import Service
+
+
+@pytest.fixture(scope="session")
+def service():
+    """One server with default settings, shared by every test. Do not stop it."""
+    with Service() as running:
+        yield running
+
+
+@pytest.fixture
+def thread_id():
+    return f"thread-{uuid.uuid4()}"
