@@ -1,0 +1,97 @@
+"""Channels to the replicas, and the order in which a thread tries them."""
+
+import hashlib
+import socket
+import threading
+import time
+from collections.abc import Sequence
+
+import grpc
+
+from ._settings import Address
+from .v1 import replaystate_pb2 as pb
+
+MAX_MESSAGE_BYTES = 64 * 2**20
+RESOLVE_EVERY = 10.0
+SHUN_FOR = 5.0
+
+_SERVICE = pb.DESCRIPTOR.services_by_name["ReplayStateService"]
+_OPTIONS: list[tuple[str, int | str]] = [
+    ("grpc.max_send_message_length", MAX_MESSAGE_BYTES),
+    ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1000),
+    # Despite its name, this bounds one attempt to connect.
+    ("grpc.min_reconnect_backoff_ms", 3000),
+    # Turns on TCP_USER_TIMEOUT, which ends a connection whose peer has vanished.
+    ("grpc.keepalive_time_ms", 300_000),
+    ("grpc.keepalive_timeout_ms", 10_000),
+    # HTTPS_PROXY is set for the providers. The token and restored state do not go there.
+    ("grpc.enable_http_proxy", 0),
+    ("grpc.use_local_subchannel_pool", 1),
+]
+
+
+class Replica:
+    def __init__(self, address: Address, host: str) -> None:
+        self.name = address.join(host)
+        self.shunned_until = 0.0
+        server_name = (address.tls and address.tls.server_name) or address.host
+        options = [*_OPTIONS, ("grpc.default_authority", address.join(server_name))]
+        self.channel = (
+            grpc.secure_channel(f"dns:///{self.name}", address.tls.credentials(), options)
+            if address.tls
+            else grpc.insecure_channel(f"dns:///{self.name}", options)
+        )
+        self.methods: dict[str, grpc.UnaryUnaryMultiCallable[bytes, bytes]] = {
+            name: self.channel.unary_unary(f"/{_SERVICE.full_name}/{name}")
+            for name in _SERVICE.methods_by_name
+        }
+
+    def shun(self) -> None:
+        """Makes this replica every thread's last choice for a while."""
+        self.shunned_until = time.monotonic() + SHUN_FOR
+
+
+class Replicas:
+    """The replicas behind some addresses. Names are looked up again in the background."""
+
+    def __init__(self, addresses: Sequence[Address]) -> None:
+        self._addresses = addresses
+        self._known: dict[tuple[Address, str], Replica] = {}
+        self._resolve_at = time.monotonic() + RESOLVE_EVERY
+        self._resolve()
+
+    def ranked(self, thread_id: str) -> list[Replica]:
+        """Rendezvous hashing: a replica that comes or goes moves only its own threads."""
+        now = time.monotonic()
+        if now > self._resolve_at:
+            self._resolve_at = now + RESOLVE_EVERY
+            threading.Thread(target=self._resolve, name="replaystate-dns", daemon=True).start()
+
+        def rank(replica: Replica) -> tuple[bool, bytes]:
+            weight = hashlib.sha256(f"{replica.name} {thread_id}".encode()).digest()
+            return replica.shunned_until > now, weight
+
+        replicas = list(self._known.values())
+        return sorted(replicas, key=rank) if len(replicas) > 1 else replicas
+
+    def close(self) -> None:
+        self._resolve_at = float("inf")
+        for replica in self._known.values():
+            replica.channel.close()
+
+    def _resolve(self) -> None:
+        # A channel that is left out closes when its last call lets go of it.
+        wanted = [(address, host) for address in self._addresses for host in _hosts(address)]
+        self._known = {key: self._known.get(key) or Replica(*key) for key in wanted}
+
+
+def _hosts(address: Address) -> set[str]:
+    """The addresses of a name that has several. Any other name is left to gRPC to follow."""
+    try:
+        found = socket.getaddrinfo(address.host, address.port, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError):
+        found = []
+    hosts = {str(entry[4][0]) for entry in found}
+    return hosts if len(hosts) > 1 and address.host != "localhost" else {address.host}
