@@ -1,0 +1,249 @@
+"""What a replica knows of one thread, and how it reads and extends the stored thread."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, Protocol, Self, TypeVar
+
+from asyncpg import Record
+
+from replaystate_storage.database import Database
+from replaystate_storage.errors import (
+    DataLossError,
+    InvalidTokenError,
+    LimitError,
+    ThreadDeletedError,
+)
+from replaystate_storage.retention import TOMBSTONE_LIFETIME, USE_PRECISION, new_version
+from replaystate_storage.sealing import SEALING_OVERHEAD, BrokenSealError, SealingKey
+from replaystate_storage.sql import SQL
+from replaystate_storage.tenant import Tenant, TenantKeys
+from replaystate_storage.thread_cipher import ThreadCipher, for_any_lookup
+
+MAX_RECORDS = 100_000
+"""The most records that a thread holds."""
+
+_PAGE_RECORDS = 250
+_PAGE_BYTES = 2 << 20
+# A repair or a restore may mend a record and leave the thread's version as it was.
+_RECHECK_DAMAGE_SECONDS = 10
+
+
+class View(Protocol):
+    """The caller's own index of a thread. It gets each record once, in order, on the event loop."""
+
+    @property
+    def size(self) -> int:
+        """The memory that the view holds now, in bytes. Read after every use, so keep it cheap."""
+
+    def add(self, payload: bytes, stored_at: int, /) -> None:
+        """Take the next record. `stored_at` is the database's clock, in microseconds."""
+
+    def add_damaged(self, is_for: Callable[[bytes], bool], /) -> None:
+        """Take note that the next record is lost. `is_for(lookup)`: may it have had that lookup?"""
+
+
+V = TypeVar("V", bound=View)
+
+
+@dataclass(slots=True)
+class Counters:
+    """Totals since the store was opened."""
+
+    cache_hits: int = 0
+    cache_misses: int = 0
+    damaged_records: int = 0
+
+
+class _Head(NamedTuple):
+    """A thread's own row. All is empty if it has none."""
+
+    version: int | None
+    wrapped_key: bytes | None
+    record_count: int
+
+    @classmethod
+    def of(cls, row: Record) -> Self:
+        return cls(row["version"], row["wrapped_key"], row["record_count"] or 0)
+
+
+class ThreadState(Generic[V]):
+    """Any of this may be stale: each statement checks it. Hold `lock` to use it."""
+
+    def __init__(
+        self,
+        database: Database,
+        keys: TenantKeys,
+        thread: bytes,
+        new_view: Callable[[], V],
+        counters: Counters,
+    ) -> None:
+        self.lock = asyncio.Lock()
+        self.address = (keys.tenant_id, thread)
+        self._database = database
+        self._cipher = ThreadCipher(keys, thread)
+        self._new_view = new_view
+        self._counters = counters
+        self._head: _Head | None = None
+        self.drop_view()
+
+    def drop_view(self) -> None:
+        self.view: V | None = None
+        self._viewed_records = 0
+        self._viewed_version: int | None = None
+        self._damaged_at: float | None = None
+
+    async def load(self) -> tuple[V, int, int | None]:
+        """Bring the view up to date. Return it, the database's time, and the last noted use.
+
+        Each page is checked against the view afresh, so a load that is cancelled can be resumed.
+        """
+        if self._damaged_at and time.monotonic() - self._damaged_at > _RECHECK_DAMAGE_SECONDS:
+            self.drop_view()
+        cached = self.view
+        while True:
+            rows = await self._database.fetch(
+                SQL["read_thread"],
+                *self.address,
+                self._viewed_records,
+                self._viewed_version,
+                _PAGE_RECORDS,
+                _PAGE_BYTES,
+            )
+            self._head = _Head.of(rows[0])
+            try:
+                view = self._take_page(self._head, rows)
+            except BaseException:
+                self.drop_view()
+                raise
+            if self._viewed_records >= self._head.record_count:
+                break
+        if view is cached:
+            self._counters.cache_hits += 1
+        else:
+            self._counters.cache_misses += 1
+        return view, rows[0]["now"], rows[0]["used_at"]
+
+    async def append(
+        self,
+        tenant: Tenant,
+        payload: bytes,
+        identity: bytes,
+        lookup: bytes,
+        prepared_at: int | None,
+    ) -> bool:
+        """Store a record, unless its identity is there. See `Threads.append`."""
+        identity, lookup = self._cipher.identity(identity), self._cipher.lookup(lookup)
+        size = len(payload) + SEALING_OVERHEAD
+        head = self._head
+        if head and _passed_limit(tenant, head, tenant.stored_bytes + size):
+            head = None  # Refuse only on fresh figures.
+        # A record is sealed to its sequence, so one that loses a race is sealed again.
+        while not (head and await self._try_append(head, payload, identity, lookup, prepared_at)):
+            rows = await self._database.fetch(
+                SQL["read_append_conditions"], *self.address, identity, TOMBSTONE_LIFETIME
+            )
+            if not rows:
+                raise InvalidTokenError
+            (row,) = rows
+            head = self._head = _Head.of(row)
+            if prepared_at is not None and prepared_at < row["refuse_before"]:
+                raise ThreadDeletedError(
+                    "the thread was deleted after the receipt was issued, or the receipt is over "
+                    f"{TOMBSTONE_LIFETIME.days} days older than the thread"
+                )
+            if row["is_duplicate"]:
+                return False
+            if error := _passed_limit(tenant, head, row["stored_bytes"] + size):
+                raise error
+        return True
+
+    async def _try_append(
+        self, head: _Head, payload: bytes, identity: bytes, lookup: bytes, prepared_at: int | None
+    ) -> bool:
+        wrapped_key = head.wrapped_key if head.record_count else self._cipher.new_wrapped_key()
+        after = _Head(new_version(), wrapped_key, head.record_count + 1)
+        context = self._cipher.context(after.record_count, identity, lookup)
+        blob = self._unwrap(wrapped_key).seal(payload, context)
+        rows = await self._database.fetch(
+            SQL["append_record"],
+            *self.address,
+            head.version,
+            after.version,
+            after.record_count,
+            wrapped_key,
+            identity,
+            lookup,
+            blob,
+            prepared_at,
+            TOMBSTONE_LIFETIME,
+            USE_PRECISION,
+        )
+        if not rows:
+            return False
+        self._head = after
+        if self.view is not None and self._viewed_version == head.version:
+            try:
+                self.view.add(payload, rows[0][0])
+            except BaseException:
+                self.drop_view()
+                raise
+            self._viewed_records, self._viewed_version = after.record_count, after.version
+        return True
+
+    def _take_page(self, head: _Head, rows: list[Record]) -> V:
+        if rows[0]["after"] != self._viewed_records:
+            self.drop_view()
+        if self.view is None:
+            self.view = self._new_view()
+        view = self.view
+        if rows[0]["sequence"] is not None:
+            key = self._unwrap(head.wrapped_key)
+            for row in rows:
+                self._take_missing(view, row["sequence"] - 1)
+                self._take_record(view, key, row)
+            self._viewed_version = rows[-1]["record_version"]
+        else:
+            self._take_missing(view, head.record_count)
+        if self._viewed_records >= head.record_count:
+            self._viewed_version = head.version
+        return view
+
+    def _take_record(self, view: V, key: SealingKey, row: Record) -> None:
+        context = self._cipher.context(row["sequence"], row["identity"], row["lookup"])
+        try:
+            payload = key.open(row["blob"], context)
+        except BrokenSealError:
+            self._take_damaged(view, self._cipher.lookup_test(row["lookup"]))
+        else:
+            view.add(payload, row["stored_at"])
+            self._viewed_records += 1
+
+    def _take_missing(self, view: V, through: int) -> None:
+        while self._viewed_records < through:
+            self._take_damaged(view, for_any_lookup)
+
+    def _take_damaged(self, view: V, is_for: Callable[[bytes], bool]) -> None:
+        view.add_damaged(is_for)
+        self._viewed_records += 1
+        self._counters.damaged_records += 1
+        self._damaged_at = time.monotonic()
+
+    def _unwrap(self, wrapped_key: bytes | None) -> SealingKey:
+        try:
+            return self._cipher.unwrap(wrapped_key)
+        except DataLossError:
+            self._counters.damaged_records += 1
+            self._head = None
+            raise
+
+
+def _passed_limit(tenant: Tenant, head: _Head, stored_bytes: int) -> LimitError | None:
+    if head.record_count >= MAX_RECORDS:
+        return LimitError("thread_turns", f"a thread holds at most {MAX_RECORDS:,} turns")
+    if stored_bytes > tenant.limits.stored_bytes:
+        return LimitError(
+            "stored_bytes", f"the tenant may store at most {tenant.limits.stored_bytes:,} bytes"
+        )
+    return None

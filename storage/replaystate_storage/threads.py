@@ -1,0 +1,171 @@
+"""Threads: append-only lists of sealed records, behind a cache that every call checks."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Generic
+from uuid import UUID
+from weakref import WeakValueDictionary
+
+from cachetools import LRUCache
+
+from replaystate_storage.database import Database, deadline
+from replaystate_storage.retention import USE_PRECISION, erase, new_version
+from replaystate_storage.sql import SQL
+from replaystate_storage.tenant import Tenant
+from replaystate_storage.thread_state import Counters, ThreadState, V
+
+_ENTRY_BYTES = 2_500  # A cached thread's own objects and cipher, without its view.
+_NOTE_BATCH = 500
+
+_Address = tuple[UUID, bytes]
+
+
+@dataclass(frozen=True, slots=True)
+class OpenThread(Generic[V]):
+    """A thread that this task alone may use, until its `async with` block ends."""
+
+    view: V
+    """Has every record that was stored before the thread was opened."""
+    now: int
+    """The database's clock when the thread was read, in microseconds."""
+    _tenant: Tenant = field(repr=False)
+    _state: ThreadState[V] = field(repr=False)
+
+    async def append(
+        self,
+        timeout_seconds: float | None = None,
+        *,
+        payload: bytes,
+        identity: bytes,
+        lookup: bytes,
+        prepared_at: int | None = None,
+    ) -> bool:
+        """`Threads.append`, for use inside the block, where that would wait for itself."""
+        async with deadline(timeout_seconds):
+            return await self._state.append(self._tenant, payload, identity, lookup, prepared_at)
+
+
+class Threads(Generic[V]):
+    """Any method may raise `UnavailableError`, or `DeadlineError` after `timeout_seconds`."""
+
+    def __init__(self, database: Database, new_view: Callable[[], V], cache_bytes: int) -> None:
+        self.counters = Counters()
+        self.cache: LRUCache[_Address, ThreadState[V]] = LRUCache(cache_bytes, _weigh)
+        self._database = database
+        self._new_view = new_view
+        # A thread in use has one state and one lock, even if the cache has no room for it.
+        self._states: WeakValueDictionary[_Address, ThreadState[V]] = WeakValueDictionary()
+        self._unnoted_uses: defaultdict[UUID, set[bytes]] = defaultdict(set)
+
+    @asynccontextmanager
+    async def open(
+        self, tenant: Tenant, thread_id: str, timeout_seconds: float | None = None
+    ) -> AsyncIterator[OpenThread[V]]:
+        """Lock a thread on this replica and bring its view up to date. Stores nothing.
+
+        An unknown thread has an empty view. The timeout covers the opening, not the block. The
+        block may hand the view to a worker thread: if it is cancelled, the view is never used
+        again. Raises `DataLossError` if the thread's key fails to open.
+        """
+        state = self._state(tenant, thread_id)
+        async with deadline(timeout_seconds):
+            view, now = await self._lock_and_load(tenant, state)
+        try:
+            yield OpenThread(view, now, tenant, state)
+        except (asyncio.CancelledError, TimeoutError):
+            state.drop_view()
+            raise
+        finally:
+            self._release(state)
+
+    async def append(
+        self,
+        tenant: Tenant,
+        thread_id: str,
+        timeout_seconds: float | None = None,
+        *,
+        payload: bytes,
+        identity: bytes,
+        lookup: bytes,
+        prepared_at: int | None = None,
+    ) -> bool:
+        """Store a record durably. Return False, storing nothing, if the thread has its `identity`.
+
+        `lookup` is what the record is found by, should it be damaged. `prepared_at` is an earlier
+        `OpenThread.now`: if the thread was deleted since, this raises `ThreadDeletedError`. Also
+        raises `LimitError`, `DataLossError`, and `InvalidTokenError` if the tenant is gone.
+        """
+        state = self._state(tenant, thread_id)
+        async with deadline(timeout_seconds):
+            await state.lock.acquire()
+            try:
+                return await state.append(tenant, payload, identity, lookup, prepared_at)
+            finally:
+                self._release(state)
+
+    async def delete(
+        self, tenant: Tenant, thread_id: str, timeout_seconds: float | None = None, *, actor: str
+    ) -> None:
+        """Erase a thread's records and key, even if damaged or unknown, and leave a tombstone.
+
+        `actor` goes to the audit log; for a call it is `Grant.actor`.
+        """
+        address = tenant_id, thread = tenant.id, tenant.keys.thread_digest(thread_id)
+        async with deadline(timeout_seconds), self._database.transaction() as connection:
+            await connection.execute(SQL["mark_deleted"], *address, new_version())
+            await erase(connection, tenant_id, [thread])
+            await connection.execute(
+                SQL["audit"], actor, "thread.delete", tenant.name, f"thread={thread.hex()}"
+            )
+            # Again, to cover receipts that were issued while the records were being erased.
+            await connection.execute(SQL["mark_deleted"], *address, new_version())
+        self.cache.pop(address, None)
+
+    async def note_uses(self) -> None:
+        """Write down which threads were read. A use that is lost here is noted by the next one."""
+        uses, self._unnoted_uses = self._unnoted_uses, defaultdict(set)
+        for tenant_id, unordered in uses.items():
+            threads = list(unordered)
+            for start in range(0, len(threads), _NOTE_BATCH):
+                batch = threads[start : start + _NOTE_BATCH]
+                await self._database.fetch(SQL["note_use"], tenant_id, batch)
+
+    def _state(self, tenant: Tenant, thread_id: str) -> ThreadState[V]:
+        thread = tenant.keys.thread_digest(thread_id)
+        state = self._states.get((tenant.id, thread))
+        if state is None:
+            state = ThreadState(self._database, tenant.keys, thread, self._new_view, self.counters)
+            self._states[state.address] = state
+        return state
+
+    async def _lock_and_load(self, tenant: Tenant, state: ThreadState[V]) -> tuple[V, int]:
+        await state.lock.acquire()
+        try:
+            view, now, used_at = await state.load()
+            idle = timedelta(microseconds=now - (used_at or now))
+            if idle > USE_PRECISION:
+                _, thread = state.address
+                if tenant.retention and idle > tenant.retention - USE_PRECISION:
+                    # So near its end, a purge could come before the background note.
+                    await self._database.fetch(SQL["note_use"], tenant.id, [thread])
+                else:
+                    self._unnoted_uses[tenant.id].add(thread)
+        except BaseException:
+            self._release(state)
+            raise
+        return view, now
+
+    def _release(self, state: ThreadState[V]) -> None:
+        state.lock.release()
+        try:
+            self.cache[state.address] = state
+        except ValueError:  # Larger than the whole cache.
+            self.cache.pop(state.address, None)
+
+
+def _weigh(state: ThreadState[V]) -> int:
+    return _ENTRY_BYTES + (0 if state.view is None else state.view.size)
