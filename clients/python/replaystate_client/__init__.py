@@ -14,6 +14,9 @@ from .errors import (
     ReplayStateError,
     UnavailableError,
 )
+from .hooks.context import THREAD_HEADER, thread
+from .hooks.events import Event
+from .hooks.hook import Hook
 from .v1.replaystate_pb2 import (
     Action,
     CorrectionKind,
@@ -25,6 +28,7 @@ from .v1.replaystate_pb2 import (
 )
 
 __all__ = [
+    "THREAD_HEADER",
     "Action",
     "AsyncClient",
     "AuthenticationError",
@@ -33,6 +37,8 @@ __all__ = [
     "CorrectionKind",
     "CorruptStateError",
     "DeadlineError",
+    "Event",
+    "Hook",
     "InvalidRequestError",
     "LimitError",
     "Prepared",
@@ -45,4 +51,5 @@ __all__ = [
     "UnavailableError",
     "Verdict",
     "Wire",
+    "thread",
 ]

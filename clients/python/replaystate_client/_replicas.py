@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import grpc
 
 from ._settings import Address
+from .errors import ConfigurationError
 from .v1 import replaystate_pb2 as pb
 
 MAX_MESSAGE_BYTES = 64 * 2**20
@@ -58,12 +59,15 @@ class Replicas:
 
     def __init__(self, addresses: Sequence[Address]) -> None:
         self._addresses = addresses
+        self._closed = False
         self._known: dict[tuple[Address, str], Replica] = {}
         self._resolve_at = time.monotonic() + RESOLVE_EVERY
         self._resolve()
 
     def ranked(self, thread_id: str) -> list[Replica]:
         """Rendezvous hashing: a replica that comes or goes moves only its own threads."""
+        if self._closed:
+            raise ConfigurationError("the client is closed")
         now = time.monotonic()
         if now > self._resolve_at:
             self._resolve_at = now + RESOLVE_EVERY
@@ -77,7 +81,7 @@ class Replicas:
         return sorted(replicas, key=rank) if len(replicas) > 1 else replicas
 
     def close(self) -> None:
-        self._resolve_at = float("inf")
+        self._closed = True
         for replica in self._known.values():
             replica.channel.close()
 

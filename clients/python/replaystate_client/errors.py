@@ -1,6 +1,7 @@
 """Errors, one class for each thing that a caller can do about them."""
 
 from collections.abc import Mapping
+from typing import cast
 
 import grpc
 
@@ -79,7 +80,8 @@ _BY_REASON = {"LIMIT_EXCEEDED": LimitError, "TOO_BUSY": UnavailableError}
 def from_rpc(failure: grpc.RpcError) -> ReplayStateError:
     """Translates a failed call's status."""
     info = status_pb2.ErrorInfo()
-    for key, value in failure.trailing_metadata() or ():  # type: ignore[attr-defined]
+    trailers = cast("tuple[tuple[str, bytes], ...] | None", failure.trailing_metadata())
+    for key, value in trailers or ():
         if key == "grpc-status-details-bin":
             for detail in status_pb2.Status.FromString(value).details:
                 if detail.type_url.endswith("/google.rpc.ErrorInfo"):

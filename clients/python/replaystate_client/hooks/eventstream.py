@@ -1,0 +1,52 @@
+"""The framing of Bedrock's streams."""
+
+import json
+import struct
+import zlib
+from collections.abc import Sequence
+
+from botocore.eventstream import EventStreamBuffer, ParserError
+
+_STRING_HEADER = 7
+
+
+class AwsEventStream:
+    """Gives each message as `{"<event type>": <payload>}`."""
+
+    def __init__(self) -> None:
+        self._buffer: EventStreamBuffer | None = EventStreamBuffer()
+
+    def feed(self, chunk: bytes | None) -> list[bytes]:
+        events: list[bytes] = []
+        if chunk and self._buffer:
+            self._buffer.add_data(chunk)
+            try:
+                for message in self._buffer:
+                    headers = message.headers
+                    kind = headers.get(":event-type") or headers.get(":exception-type")
+                    name = json.dumps(kind or "unknownException").encode()
+                    events.append(b"{%s:%s}" % (name, message.payload or b"{}"))
+            except ParserError:
+                self._buffer = None  # The application's own parser will report it.
+        return events
+
+    def encode(self, events: Sequence[bytes]) -> bytes:
+        return b"".join(_message(*item) for event in events for item in json.loads(event).items())
+
+
+def _message(kind: str, payload: object) -> bytes:
+    # botocore only decodes this format.
+    role = "exception" if kind.endswith("Exception") else "event"
+    fields = {":message-type": role, f":{role}-type": kind, ":content-type": "application/json"}
+    headers = b"".join(_header(name.encode(), value.encode()) for name, value in fields.items())
+    body = json.dumps(payload).encode()
+    prelude = struct.pack(">II", 16 + len(headers) + len(body), len(headers))
+    return _with_checksum(_with_checksum(prelude) + headers + body)
+
+
+def _header(name: bytes, value: bytes) -> bytes:
+    return bytes([len(name)]) + name + struct.pack(">BH", _STRING_HEADER, len(value)) + value
+
+
+def _with_checksum(data: bytes) -> bytes:
+    return data + struct.pack(">I", zlib.crc32(data))

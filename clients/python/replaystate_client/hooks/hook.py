@@ -1,0 +1,117 @@
+"""The object that an application builds once, and attaches to its provider clients."""
+
+import weakref
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Self, TypeVar, get_args
+
+from ..client import AsyncClient, Client
+from ..errors import ConfigurationError
+from .events import Event
+from .service import Mode, Service
+
+if TYPE_CHECKING:
+    import httpx2
+
+    from .litellm import Plugin
+
+SdkClient = TypeVar("SdkClient")
+
+# Preparing twice would be harmless, but each answer would be captured and retried twice.
+_attached: weakref.WeakSet[Any] = weakref.WeakSet()
+
+
+class Hook:
+    """Makes the Prepare, Capture and Recover calls for the provider clients it is attached to."""
+
+    def __init__(
+        self,
+        client: Client | AsyncClient | None = None,
+        *,
+        mode: Mode = "enforce",
+        account: str = "",
+        never_demote: bool = False,
+        on_event: Callable[[Event], object] | None = None,
+        timeout: float = 2.0,
+        breaker_cooldown: float = 5.0,
+    ) -> None:
+        """Checks the token, and raises `AuthenticationError` if the service refuses it.
+
+        Args:
+            client: The connection to the service. Either kind serves sync and async SDKs. By
+                default one is built from the environment.
+            mode: `enforce` sends prepared requests, `observe` only reports what that would do, and
+                `strict` also keeps state from the application and fails when the service does.
+            account: A stable label for the owner of the provider credential. Never the key.
+            never_demote: Drop reasoning that cannot be restored, instead of demoting it to text.
+            on_event: Gets every `Event`. It should be quick, and may be called from any thread.
+            timeout: The seconds that each call to the service may take.
+            breaker_cooldown: The seconds between trials of a service that has been failing.
+        """
+        if mode not in get_args(Mode):
+            raise ConfigurationError(f"mode is enforce, observe or strict, not {mode!r}")
+        if timeout <= 0:
+            raise ConfigurationError("timeout must be positive")
+        self._account = account
+        self._own_client = None
+        if client is None:
+            client = self._own_client = Client()
+        self._service = Service(client, mode, never_demote, timeout, breaker_cooldown, on_event)
+        self._service.check()
+
+    def http_client(self, *, account: str | None = None, **options: Any) -> "httpx2.Client":
+        """A client for `openai`, `anthropic` or `google-genai`. `options` go to `httpx2.Client`."""
+        import httpx2
+
+        return self.attach(httpx2.Client(**_sdk_defaults() | options), account=account)
+
+    def async_http_client(
+        self, *, account: str | None = None, **options: Any
+    ) -> "httpx2.AsyncClient":
+        """The same for their async clients."""
+        import httpx2
+
+        return self.attach(httpx2.AsyncClient(**_sdk_defaults() | options), account=account)
+
+    def attach(self, client: SdkClient, *, account: str | None = None) -> SdkClient:
+        """Hooks an httpx2 client or a boto3 `bedrock-runtime` client, and returns it."""
+        attach: Callable[[Service, Any, str], None]
+        packages = {kind.__module__.partition(".")[0] for kind in type(client).__mro__}
+        if "httpx2" in packages:
+            from .httpx import attach
+        elif "botocore" in packages and "aiobotocore" not in packages:
+            from .boto import attach
+        else:
+            raise ConfigurationError(
+                f"attach takes an httpx2 or boto3 client, not {type(client).__qualname__}"
+            )
+        if client in _attached:
+            raise ConfigurationError("this client already has a hook")
+        attach(self._service, client, self._account if account is None else account)
+        _attached.add(client)
+        return client
+
+    def litellm_plugin(self) -> "Plugin":
+        """A callback for `litellm.callbacks`."""
+        from .litellm import Plugin
+
+        return Plugin(self._service, self._account)
+
+    def close(self) -> None:
+        """Tries the queued Captures once more, as happens at exit. A given client stays open."""
+        self._service.drain()
+        if self._own_client:
+            self._own_client.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _sdk_defaults() -> dict[str, Any]:
+    """What the SDKs give their own clients. They apply their timeouts when none is set."""
+    import httpx2
+
+    limits = httpx2.Limits(max_connections=1000, max_keepalive_connections=100)
+    return {"follow_redirects": True, "limits": limits}

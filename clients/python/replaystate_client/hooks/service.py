@@ -1,0 +1,170 @@
+"""The service as a hook uses it: in a mode, behind a breaker, with a queue for Captures."""
+
+import atexit
+import contextlib
+import math
+import time
+import weakref
+from collections.abc import Callable
+from typing import Literal
+
+from .._calls import Calls, Prepared
+from .._connection import Connection
+from .._io import BLOCKING, Io, finish
+from ..errors import (
+    AuthenticationError,
+    ConfigurationError,
+    ReplayStateError,
+    UnavailableError,
+)
+from ..v1 import replaystate_pb2 as pb
+from .backlog import Answer, Backlog
+from .breaker import Breaker, is_outage
+from .events import Event, Reporter, logger
+
+Mode = Literal["enforce", "observe", "strict"]
+
+_PATIENCE = 0.25
+
+_services: weakref.WeakSet["Service"] = weakref.WeakSet()
+
+
+@atexit.register
+def _drain_all() -> None:
+    for service in list(_services):
+        service.drain()
+
+
+class Service:
+    def __init__(
+        self,
+        connection: Connection,
+        mode: Mode,
+        never_demote: bool,
+        timeout: float,
+        cooldown: float,
+        on_event: Callable[[Event], object] | None,
+    ) -> None:
+        self.mode = mode
+        self.strict = mode == "strict"
+        self.timeout = timeout
+        self.reporter = Reporter(on_event)
+        self._connection = connection
+        self._never_demote = never_demote
+        self.breaker = Breaker(0.0 if self.strict else cooldown)
+        self._backlog = Backlog(self._retry_all, self.lose)
+        _services.add(self)
+
+    def calls(self, io: Io) -> Calls:
+        return Calls(self._connection, io, math.inf if self.strict else _PATIENCE)
+
+    def check(self) -> None:
+        """Raises for what would make every later call fail."""
+        try:
+            token = finish(self.calls(BLOCKING).check_token(timeout=self.timeout))
+        except ReplayStateError as error:
+            if self.strict or not is_outage(error):
+                raise
+            logger.warning("requests will be sent unprepared until the service answers (%s)", error)
+            return
+        if "replay" not in token.permissions:
+            raise AuthenticationError(
+                "a hook's token needs the permission `replay`", reason="MISSING_PERMISSION"
+            )
+        self._refuse_if_strict(observed=token.observe)
+
+    async def prepare(self, io: Io, thread_id: str, target: pb.Target, body: bytes) -> Prepared:
+        deadline = time.monotonic() + self.timeout
+        with self.breaker.guard():
+            for answer in self._backlog.waiting():
+                if answer.thread_id == thread_id:
+                    await self._retry(io, answer, deadline - time.monotonic())
+            with self.reporter.report() as report:
+                prepared = await self.calls(io).prepare(
+                    thread_id,
+                    target,
+                    body,
+                    keep_unknown_state=not self.strict,
+                    observe=self.mode == "observe",
+                    never_demote=self._never_demote,
+                    client_report=report,
+                    timeout=deadline - time.monotonic(),
+                )
+        self._refuse_if_strict(observed=prepared.observed)
+        return prepared
+
+    async def capture(self, io: Io, answer: Answer) -> pb.CaptureResponse:
+        """Raises only in strict mode. Otherwise the reply is empty if the Capture has to wait."""
+        try:
+            with self.breaker.guard():
+                reply = await self._send(io, answer, self.timeout)
+        except ReplayStateError as error:
+            if self.strict:
+                raise
+            if is_outage(error):
+                self._backlog.add(answer)
+            else:
+                self.lose(answer, "refused", error)
+            return pb.CaptureResponse()
+        self._captured(answer, reply)
+        return reply
+
+    def lose(self, answer: Answer, cause: str, error: ReplayStateError | None = None) -> None:
+        self.reporter.emit(
+            Event("capture_lost", answer.thread_id, answer.target, cause=cause, error=error)
+        )
+
+    def drain(self) -> None:
+        """Gives the queue its last chance."""
+        self._retry_all()
+        self._backlog.give_up("closed")
+
+    def _retry_all(self) -> None:
+        with contextlib.suppress(UnavailableError):
+            for answer in self._backlog.waiting():
+                finish(self._retry(BLOCKING, answer, self.timeout))
+
+    async def _retry(self, io: Io, answer: Answer, seconds: float) -> None:
+        """Raises if the service is unreachable, so that the next answer is not even tried."""
+        try:
+            reply = await self._send(io, answer, seconds)
+        except UnavailableError:
+            raise
+        except ReplayStateError as error:
+            if not is_outage(error) and self._backlog.remove(answer):
+                self.lose(answer, "refused", error)
+            return
+        self.breaker.note(failed=False)
+        if self._backlog.remove(answer):
+            self._captured(answer, reply)
+
+    async def _send(self, io: Io, answer: Answer, seconds: float) -> pb.CaptureResponse:
+        with self.reporter.report() as report:
+            return await self.calls(io).capture(
+                answer.thread_id,
+                answer.target,
+                answer.response,
+                events=answer.events,
+                receipt=answer.receipt,
+                return_events=self.strict and bool(answer.events),
+                client_report=report,
+                timeout=seconds,
+            )
+
+    def _captured(self, answer: Answer, reply: pb.CaptureResponse) -> None:
+        self.reporter.emit(
+            Event(
+                "captured",
+                answer.thread_id,
+                answer.target,
+                reasoning=reply.reasoning,
+                ignored=dict(reply.ignored),
+            )
+        )
+
+    def _refuse_if_strict(self, *, observed: bool) -> None:
+        if self.strict and observed:
+            raise ConfigurationError(
+                "strict mode takes state out of answers, and a tenant in observe mode would never"
+                " get it back"
+            )

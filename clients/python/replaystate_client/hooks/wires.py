@@ -1,0 +1,66 @@
+"""All that a hook knows of the wires: their paths, and how their streams end."""
+
+import enum
+import json
+import re
+from urllib.parse import unquote, urlsplit
+
+from ..v1 import replaystate_pb2 as pb
+
+DONE = b"[DONE]"
+
+_PATHS = {
+    pb.WIRE_OPENAI_RESPONSES: r"/responses(/compact)?",
+    pb.WIRE_OPENAI_CHAT: r"/chat/completions",
+    pb.WIRE_ANTHROPIC_MESSAGES: (
+        r"/v1/messages|/publishers/anthropic/models/(?!count-tokens:)[^/]+:(raw|streamRaw)Predict"
+    ),
+    pb.WIRE_GEMINI: r":(generate|streamGenerate)Content",
+    pb.WIRE_BEDROCK_CONVERSE: r"/model/.+/converse(-stream)?",
+}
+_PATTERNS = {wire: re.compile(f"({path})/?$") for wire, path in _PATHS.items()}
+
+
+def target_of(url: str, account: str) -> pb.Target | None:
+    """The target of a POST, if it is a model call. A query or userinfo can hold a key."""
+    parts = urlsplit(url)
+    for wire, pattern in _PATTERNS.items():
+        if pattern.search(unquote(parts.path)):
+            host = parts.netloc.rpartition("@")[2]
+            return pb.Target(wire=wire, url=f"{parts.scheme}://{host}{parts.path}", account=account)
+    return None
+
+
+class Signal(enum.Enum):
+    NONE = enum.auto()
+    # The answer is whole unless more follows; some applications stop reading here.
+    FINISHING = enum.auto()
+    TERMINAL = enum.auto()
+    ERROR = enum.auto()
+
+
+def signal_of(event: bytes) -> Signal:
+    """What an event says of its stream. The wires' shapes do not overlap."""
+    if event == DONE:
+        return Signal.TERMINAL
+    try:
+        payload = json.loads(event)
+    except (ValueError, RecursionError):
+        return Signal.NONE
+    if not isinstance(payload, dict):
+        return Signal.NONE
+    kind = payload.get("type")
+    is_exception = len(payload) == 1 and next(iter(payload)).endswith("Exception")
+    if kind in ("error", "response.failed") or payload.get("error") or is_exception:
+        return Signal.ERROR
+    if (
+        kind in ("response.completed", "response.incomplete", "message_stop")
+        or "messageStop" in payload
+        or _any_has(payload.get("candidates"), "finishReason")
+    ):
+        return Signal.TERMINAL
+    return Signal.FINISHING if _any_has(payload.get("choices"), "finish_reason") else Signal.NONE
+
+
+def _any_has(items: object, key: str) -> bool:
+    return isinstance(items, list) and any(isinstance(i, dict) and i.get(key) for i in items)
