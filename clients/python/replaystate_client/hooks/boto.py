@@ -7,7 +7,6 @@ recovers in `needs-retry`. botocore builds and signs each attempt anew.
 from collections.abc import Iterator
 from typing import Any
 
-from botocore.awsrequest import AWSRequest
 from botocore.client import BaseClient
 from botocore.eventstream import EventStream
 from botocore.parsers import EventStreamJSONParser, RestJSONParser
@@ -28,17 +27,18 @@ def attach(service: Service, client: BaseClient, account: str) -> None:
     if client.meta.service_model.service_name != "bedrock-runtime":
         raise ConfigurationError("the hook needs a `bedrock-runtime` client")
 
-    def before_sign(request: AWSRequest, **_: object) -> None:
+    def before_sign(request: Any, **_: object) -> None:
         named = request.headers.get(THREAD_HEADER, "").strip()
         del request.headers[THREAD_HEADER]
         if target := target_of(request.url, account):
             exchange = request.context.setdefault(
                 _EXCHANGE, Exchange(service, BLOCKING, named or current_thread(), target)
             )
-            request.data = finish(exchange.prepare(request.body))  # type: ignore[arg-type]
+            request.data = finish(exchange.prepare(request.body))
 
-    client.meta.events.register_last("before-sign.bedrock-runtime", before_sign)
-    client.meta.events.register_first("needs-retry.bedrock-runtime", _needs_retry)
+    events: Any = client.meta.events  # Its stubs let no handler return a value.
+    events.register_last("before-sign.bedrock-runtime", before_sign)
+    events.register_first("needs-retry.bedrock-runtime", _needs_retry)
 
 
 def _needs_retry(

@@ -4,6 +4,7 @@ import json
 import struct
 import zlib
 from collections.abc import Sequence
+from typing import Any
 
 from botocore.eventstream import EventStreamBuffer, ParserError
 
@@ -22,7 +23,7 @@ class AwsEventStream:
             self._buffer.add_data(chunk)
             try:
                 for message in self._buffer:
-                    headers = message.headers
+                    headers: Any = message.headers
                     kind = headers.get(":event-type") or headers.get(":exception-type")
                     name = json.dumps(kind or "unknownException").encode()
                     events.append(b"{%s:%s}" % (name, message.payload or b"{}"))

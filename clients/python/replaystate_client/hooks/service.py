@@ -5,7 +5,7 @@ import contextlib
 import math
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 from .._calls import Calls, Prepared
@@ -50,6 +50,7 @@ class Service:
         self.timeout = timeout
         self.reporter = Reporter(on_event)
         self._connection = connection
+        self._observing = mode == "observe"
         self._never_demote = never_demote
         self.breaker = Breaker(0.0 if self.strict else cooldown)
         self._backlog = Backlog(self._retry_all, self.lose)
@@ -71,7 +72,7 @@ class Service:
             raise AuthenticationError(
                 "a hook's token needs the permission `replay`", reason="MISSING_PERMISSION"
             )
-        self._refuse_if_strict(observed=token.observe)
+        self._note_mode(observed=token.observe)
 
     async def prepare(self, io: Io, thread_id: str, target: pb.Target, body: bytes) -> Prepared:
         deadline = time.monotonic() + self.timeout
@@ -90,7 +91,7 @@ class Service:
                     client_report=report,
                     timeout=deadline - time.monotonic(),
                 )
-        self._refuse_if_strict(observed=prepared.observed)
+        self._note_mode(observed=prepared.observed)
         return prepared
 
     async def capture(self, io: Io, answer: Answer) -> pb.CaptureResponse:
@@ -108,6 +109,19 @@ class Service:
             return pb.CaptureResponse()
         self._captured(answer, reply)
         return reply
+
+    async def route(
+        self, io: Io, thread_id: str, body: bytes, candidates: Sequence[pb.Target]
+    ) -> pb.RouteResponse | None:
+        """None where the hook must not steer, or the service cannot say."""
+        if self._observing:
+            return None
+        try:
+            with self.breaker.guard():
+                return await self.calls(io).route(thread_id, body, candidates, timeout=self.timeout)
+        except ReplayStateError as error:
+            logger.debug("thread %r: Route failed (%s)", thread_id, error)
+            return None
 
     def lose(self, answer: Answer, cause: str, error: ReplayStateError | None = None) -> None:
         self.reporter.emit(
@@ -162,7 +176,8 @@ class Service:
             )
         )
 
-    def _refuse_if_strict(self, *, observed: bool) -> None:
+    def _note_mode(self, *, observed: bool) -> None:
+        self._observing = observed or self.mode == "observe"
         if self.strict and observed:
             raise ConfigurationError(
                 "strict mode takes state out of answers, and a tenant in observe mode would never"

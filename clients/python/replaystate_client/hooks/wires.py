@@ -22,13 +22,18 @@ _PATTERNS = {wire: re.compile(f"({path})/?$") for wire, path in _PATHS.items()}
 
 
 def target_of(url: str, account: str) -> pb.Target | None:
-    """The target of a POST, if it is a model call. A query or userinfo can hold a key."""
-    parts = urlsplit(url)
+    """The target of a POST, if it is a model call."""
+    path = unquote(urlsplit(url).path)
     for wire, pattern in _PATTERNS.items():
-        if pattern.search(unquote(parts.path)):
-            host = parts.netloc.rpartition("@")[2]
-            return pb.Target(wire=wire, url=f"{parts.scheme}://{host}{parts.path}", account=account)
+        if pattern.search(path):
+            return pb.Target(wire=wire, url=public_url(url), account=account)
     return None
+
+
+def public_url(url: str) -> str:
+    """Leaves out the query and the userinfo, which can hold a key."""
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
 
 class Signal(enum.Enum):
