@@ -1,0 +1,155 @@
+"""Finds the history in a request body, and where in the bytes each item lies.
+
+Prepare edits those bytes instead of writing the body again, so what it leaves alone stays exact.
+"""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from replaystate.wires.errors import MalformedJson, WrongShape
+from replaystate.wires.exact_json import BOM, Json, Object, decode, scan, skip_space
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+
+
+@dataclass(slots=True, eq=False)
+class Item:
+    """One entry of the history. The bytes from `lead` to `start` hold its comma, if it has one."""
+
+    index: int
+    lead: int
+    start: int
+    end: int
+    value: Object
+
+
+class Cut(NamedTuple):
+    """A place just after a history item, with what a reader that starts there must know."""
+
+    offset: int
+    items: int
+    bom: int
+    fields: Object
+    spans: dict[str, Span]
+
+
+@dataclass(slots=True)
+class Body:
+    """Offsets count bytes from the start of the whole request, also when only its end was read."""
+
+    items: list[Item] = field(default_factory=list)
+    fields: Object = field(default_factory=dict)  # All but a history that is a list.
+    spans: dict[str, Span] = field(default_factory=dict)  # Of the values in `fields`.
+    head: tuple[str, ...] | None = None  # The fields before the history, if there is a history.
+    bom: int = 0  # The length of a byte order mark.
+    closing: int = 0  # Where the last brace stands.
+
+    def cut_after(self, item: Item) -> Cut:
+        head = self.head or ()
+        fields = {name: self.fields[name] for name in head}
+        return Cut(
+            item.end, item.index + 1, self.bom, fields, {name: self.spans[name] for name in head}
+        )
+
+
+def read_body(data: bytes | memoryview, history_field: str, cut: Cut | None = None) -> Body:
+    """Read a whole request, or with `cut` the bytes that follow it."""
+    return _Reader(decode(data, "request"), history_field, cut).read()
+
+
+class _Reader:
+    def __init__(self, text: str, history_field: str, cut: Cut | None) -> None:
+        self._text = text
+        self._history_field = history_field
+        self._cut = cut
+        self._body = Body()
+        self._at = 0
+        self._measured = 0
+        self._offset = cut.offset if cut else 0
+
+    def read(self) -> Body:
+        body = self._body
+        if self._cut:
+            body.fields, body.spans = dict(self._cut.fields), dict(self._cut.spans)
+            body.bom = self._cut.bom
+            self._read_items(self._cut.items)
+        else:
+            self._at = int(self._text.startswith(BOM))
+            body.bom = self._here()
+            if not self._take("{"):
+                self._scan("request")
+                raise WrongShape("request", "must be a JSON object")
+            if self._peek() != "}":
+                self._read_field()
+        while not self._take("}"):
+            self._expect(",", "request")
+            self._read_field()
+        body.closing = self._here() - 1
+        if self._peek():
+            raise MalformedJson("request", f"is not JSON: more follows at byte {self._here()}")
+        return body
+
+    def _read_field(self) -> None:
+        body = self._body
+        if self._peek() != '"':
+            raise MalformedJson("request", f"is not JSON: expected a key at byte {self._here()}")
+        name = self._scan("request")
+        self._expect(":", "request")
+        if name == self._history_field:
+            if body.head is not None or name in body.fields:
+                raise WrongShape(f"request.{name}", "occurs twice")
+            if self._take("["):
+                self._read_items(0)
+                return
+        self._peek()
+        start = self._here()
+        body.fields[name] = self._scan("request")
+        body.spans[name] = Span(start, self._here())
+
+    def _read_items(self, index: int) -> None:
+        body = self._body
+        body.head = tuple(body.fields)
+        history = f"request.{self._history_field}"
+        lead = self._here()
+        while not self._take("]"):
+            if index:
+                self._expect(",", history)
+                self._peek()
+            start = self._here()
+            value = self._scan(f"{history}[{index}]")
+            if type(value) is not dict:
+                raise WrongShape(f"{history}[{index}]", "must be an object")
+            end = self._here()
+            body.items.append(Item(index, lead, start, end, value))
+            index, lead = index + 1, end
+
+    def _scan(self, path: str) -> Json:
+        value, self._at = scan(self._text, self._at, path)
+        return value
+
+    def _peek(self) -> str:
+        character = self._text[self._at : self._at + 1]
+        if character.isspace():
+            self._at = skip_space(self._text, self._at)
+            return self._text[self._at : self._at + 1]
+        return character
+
+    def _take(self, mark: str) -> bool:
+        found = self._peek() == mark
+        self._at += found
+        return found
+
+    def _expect(self, mark: str, path: str) -> None:
+        if not self._take(mark):
+            raise MalformedJson(path, f"is not JSON: expected '{mark}' at byte {self._here()}")
+
+    def _here(self) -> int:
+        """The position in bytes. Each stretch of text is measured once."""
+        if self._text.isascii():
+            return self._offset + self._at
+        self._offset += len(self._text[self._measured : self._at].encode())
+        self._measured = self._at
+        return self._offset

@@ -1,0 +1,160 @@
+"""JSON that keeps every value: big integers, `1.0`, `1e400`, NUL and lone surrogates.
+
+The standard library reads, since it alone accepts lone surrogates and tells where a value ends.
+msgspec writes, since it is ten times faster and can embed JSON that is already encoded.
+"""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from decimal import Decimal, InvalidOperation
+from typing import Any, NoReturn
+
+import msgspec
+
+from replaystate.wires.errors import MalformedJson, TooDeep, WrongShape
+
+Json = Any
+Object = dict[str, Json]
+
+MAX_DEPTH = 200
+BOM = "\ufeff"
+_MACHINE_DIGITS = 18
+
+
+class Number:
+    """A number that Python's own types would not write back as it came."""
+
+    __slots__ = ("literal",)
+
+    def __init__(self, literal: str) -> None:
+        self.literal = literal
+
+    def canonical(self) -> str:
+        """One spelling for `1`, `1.0` and `1e0`, which clients exchange freely."""
+        try:
+            exact = Decimal(self.literal)
+        except InvalidOperation:  # An exponent beyond any use.
+            return self.literal
+        if not exact:
+            return "0"
+        sign, digits, exponent = exact.as_tuple()
+        significand = "".join(map(str, digits)).rstrip("0")
+        scale = int(exponent) + len(digits) - len(significand)
+        small_integer = 0 <= scale <= _MACHINE_DIGITS - len(significand)
+        return "-" * sign + significand + ("0" * scale if small_integer else f"e{scale}")
+
+
+def _integer(literal: str) -> int | Number:
+    return int(literal) if len(literal) <= _MACHINE_DIGITS and literal != "-0" else Number(literal)
+
+
+def _constant(_: str) -> NoReturn:
+    raise ValueError
+
+
+_decoder = json.JSONDecoder(parse_float=Number, parse_int=_integer, parse_constant=_constant)
+
+
+def decode(data: bytes | memoryview, field: str) -> str:
+    try:
+        return str(data, "utf-8")
+    except UnicodeDecodeError as error:
+        raise MalformedJson(field, f"is not UTF-8 at byte {error.start}") from None
+
+
+def skip_space(text: str, at: int) -> int:
+    return json.decoder.WHITESPACE.match(text, at).end()  # type: ignore[attr-defined,no-any-return]
+
+
+def scan(text: str, start: int, field: str) -> tuple[Json, int]:
+    """The value at `start`, and where it ends."""
+    try:
+        value, end = _decoder.raw_decode(text, start)
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        raise MalformedJson(
+            field, f"is not JSON: {error.msg.removesuffix(' at')} at {place}"
+        ) from None
+    except ValueError:
+        raise MalformedJson(field, "is not JSON: it holds NaN or Infinity") from None
+    except RecursionError:
+        raise _too_deep(field) from None
+    if end - start > 2 * MAX_DEPTH and _nests_too_deep(value):
+        raise _too_deep(field)
+    return value, end
+
+
+def parse_text(text: str, field: str) -> Json:
+    value, end = scan(text, skip_space(text, text.startswith(BOM)), field)
+    if skip_space(text, end) != len(text):
+        raise MalformedJson(field, f"is not JSON: more follows the value at character {end}")
+    return value
+
+
+def parse(data: bytes, field: str) -> Json:
+    return parse_text(decode(data, field), field)
+
+
+def parse_object(data: bytes, field: str) -> Object:
+    value = parse(data, field)
+    if not isinstance(value, dict):
+        raise WrongShape(field, "must be a JSON object")
+    return value
+
+
+def parse_nested(text: str) -> Json:
+    """What a string such as a call's arguments encodes, or the string if it is not JSON."""
+    try:
+        return parse_text(text, "")
+    except (MalformedJson, TooDeep):
+        return text
+
+
+def _nests_too_deep(value: Json) -> bool:
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        containers = [node for node in level if type(node) in (dict, list)]
+        if not containers:
+            return False
+        level = [
+            child
+            for node in containers
+            for child in (node.values() if type(node) is dict else node)
+        ]
+    return True
+
+
+def _too_deep(field: str) -> TooDeep:
+    return TooDeep(field, f"nests deeper than the limit of {MAX_DEPTH} levels")
+
+
+@dataclass(frozen=True, slots=True)
+class _Writer:
+    encoder: msgspec.json.Encoder
+
+    @classmethod
+    def of(cls, spell: Callable[[Number], str], *, sort: bool) -> "_Writer":
+        order = "deterministic" if sort else None
+        return cls(msgspec.json.Encoder(enc_hook=lambda n: msgspec.Raw(spell(n)), order=order))  # type: ignore[arg-type]
+
+    def __call__(self, value: Json) -> bytes:
+        try:
+            return self.encoder.encode(value)
+        except UnicodeEncodeError:
+            return self._escaped(value)
+
+    def _escaped(self, value: Json) -> bytes:
+        """The slow way, for values with a lone surrogate, which only an escape can spell."""
+        if isinstance(value, dict):
+            keys = sorted(value) if self.encoder.order else value
+            members = [self._escaped(key) + b":" + self._escaped(value[key]) for key in keys]
+            return b"{%b}" % b",".join(members)
+        if isinstance(value, list | tuple):
+            return b"[%b]" % b",".join(map(self._escaped, value))
+        return json.dumps(value).encode() if isinstance(value, str) else self.encoder.encode(value)
+
+
+dump = _Writer.of(lambda number: number.literal, sort=False)
+canonical = _Writer.of(Number.canonical, sort=True)
+"""Equal for values that differ only in spacing, key order or the spelling of numbers."""

@@ -1,0 +1,102 @@
+"""An assistant message as every wire sees it: public parts, and the state between and on them."""
+
+import re
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from itertools import islice
+
+from replaystate.wires import digests
+from replaystate.wires.exact_json import Json, Object, canonical, parse_nested
+from replaystate.wires.state import Piece
+
+SYNTHETIC_ID_PREFIX = "rsfix"
+_THINK, _END_THINK = "<think>", "</think>"
+_VISIBLE = re.compile(r"\S")
+
+
+class Kind(Enum):
+    TEXT = auto()
+    CALL = auto()
+    HOSTED = auto()  # Anything else: a hosted tool's run, an image, an unknown block.
+    COMPACTION = auto()
+    REFERENCE = auto()  # Stands for public content that the provider has stored.
+
+
+@dataclass(slots=True)
+class Part:
+    kind: Kind
+    block: Object  # Without state.
+    text: str = ""
+    call_id: str = ""
+    item_id: str = ""
+    token: bytes = b""  # What it adds to the carrier. Empty if nothing.
+    size: int = 0  # What it adds to the offset.
+
+    @classmethod
+    def of_text(cls, block: Object, text: str, item_id: str = "") -> "Part":
+        visible = digests.squeeze("".join(split_think(text)[::2]) if _THINK in text else text)
+        return cls(Kind.TEXT, block, text, "", item_id, digests.encode(visible), len(visible))
+
+    @classmethod
+    def of_call(
+        cls, block: Object, call_id: str, name: str, arguments: Json, item_id: str = ""
+    ) -> "Part":
+        if call_id.startswith(SYNTHETIC_ID_PREFIX):
+            return cls(Kind.CALL, block, "", call_id, item_id)
+        if type(arguments) is str:
+            arguments = parse_nested(arguments) if arguments.strip() else None
+        token = canonical([name, {} if arguments in (None, []) else arguments])
+        return cls(Kind.CALL, block, "", call_id, item_id, token, 1)
+
+    @property
+    def is_blank(self) -> bool:
+        return self.kind is Kind.TEXT and not self.text
+
+    def split(self, size: int) -> "tuple[Part, Part] | None":
+        """Cut bare text after `size` visible characters, undoing a client's merge."""
+        if self.block.keys() - {"type"} != {"text"} or _THINK in self.text:
+            return None
+        at = next(islice(_VISIBLE.finditer(self.text), size - 1, None)).end()
+        first, second = self.text[:at], self.text[at:]
+        return (
+            Part.of_text(self.block | {"text": first}, first),
+            Part.of_text(self.block | {"text": second}, second),
+        )
+
+
+@dataclass(slots=True)
+class Message:
+    """One or more history items, read as a whole."""
+
+    sources: list[Object]
+    shell: Object = field(default_factory=dict)  # The public fields around the parts.
+    parts: list[Part] = field(default_factory=list)
+    pieces: list[Piece] = field(default_factory=list)
+    fillers: list[Piece] = field(default_factory=list)  # Sentinels, placeholders, empty fields.
+    opaque: list[bytes] = field(default_factory=list)  # A digest of each opaque value.
+    edited: bool = False  # The parts and shell no longer add up to the sources.
+
+    @property
+    def calls(self) -> list[Part]:
+        return [part for part in self.parts if part.kind is Kind.CALL]
+
+    @property
+    def is_empty(self) -> bool:
+        return all(part.is_blank for part in self.parts)
+
+    def with_parts(self, parts: list[Part]) -> "Message":
+        return replace(self, parts=parts, edited=True)
+
+
+def split_think(text: str) -> list[str]:
+    """Text and `<think>` sections, in turn. The sections lose their tags."""
+    segments = []
+    at = 0
+    while (start := text.find(_THINK, at)) >= 0 and (end := text.find(_END_THINK, start)) >= 0:
+        segments += [text[at:start], text[start + len(_THINK) : end]]
+        at = end + len(_END_THINK)
+    return [*segments, text[at:]]
+
+
+def think_sections(parts: list[Part]) -> list[str]:
+    return [text for part in parts if _THINK in part.text for text in split_think(part.text)[1::2]]

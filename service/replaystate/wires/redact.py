@@ -1,0 +1,76 @@
+"""Removes opaque state from JSON of any wire, or of none."""
+
+import re
+
+from replaystate.wires.exact_json import Json, Object, dump, parse, parse_nested
+from replaystate.wires.state import ID_SEPARATOR, OPAQUE_KEYS, REDACTED
+
+# `data` and `signature` are everyday keys, and state only in these places.
+_EVERYDAY_KEYS = frozenset({"data", "signature"})
+_STATE_TYPES = ("thinking", "redacted_thinking", "signature_delta", "reasoning", "compaction")
+_STATE_PARENTS = frozenset(
+    {
+        "reasoningText",
+        "reasoningContent",
+        "reasoning_content",
+        "reasoning_details",
+        "thinking_blocks",
+    }
+)
+_MAX_NESTED_STRINGS = 3
+
+_IN_CALL_ID = re.compile(rf"(?<={ID_SEPARATOR})[\w+/=-]{{8,}}")
+_QUOTED_IN_TEXT = re.compile(
+    rf"""((?:{"|".join(sorted(OPAQUE_KEYS))})\\*["']?\s{{0,8}}[:=][\s\[]{{0,8}}b?\\*["'])"""
+    r"(?:[\w+/=.:;-]|\\+/|\\+u00[23][bdBD]){16,}"
+)
+# Errors quote ciphertext with no key at all: OpenAI's starts with the Fernet header.
+_BARE_IN_TEXT = re.compile(r"gAAAA[\w=-]{16,}")
+
+
+def redact(data: bytes) -> bytes:
+    return dump(_redact(parse(data, "json"), "", _MAX_NESTED_STRINGS))
+
+
+def redact_text(text: str) -> str:
+    """For text that is not JSON, or is cut: a log line, an error message, a Python repr."""
+    text = _IN_CALL_ID.sub(REDACTED, text)
+    return _BARE_IN_TEXT.sub(REDACTED, _QUOTED_IN_TEXT.sub(rf"\1{REDACTED}", text))
+
+
+def _redact(value: Json, parent: str, nesting: int) -> Json:
+    if type(value) is dict:
+        redacted = {}
+        for key, child in value.items():
+            is_opaque = (
+                key in OPAQUE_KEYS
+                and type(child) is not dict
+                and (key not in _EVERYDAY_KEYS or _is_state(value, parent))
+            )
+            redacted[key] = _blank(child) if is_opaque else _redact(child, key, nesting)
+        return redacted
+    if type(value) is list:
+        entries = []
+        for child in value:
+            entries.append(_redact(child, parent, nesting))
+        return entries
+    if type(value) is not str:
+        return value
+    if nesting and value.lstrip().startswith(("{", "[")):
+        inner = parse_nested(value)
+        if inner is not value:
+            cleaned = dump(_redact(inner, parent, nesting - 1))
+            return value if cleaned == dump(inner) else cleaned.decode()
+    return redact_text(value)
+
+
+def _is_state(node: Object, parent: str) -> bool:
+    kind = node.get("type")
+    is_typed = type(kind) is str and kind.startswith(_STATE_TYPES)
+    return is_typed or parent in _STATE_PARENTS or "thinking" in node
+
+
+def _blank(value: Json) -> Json:
+    if type(value) is list:
+        return [REDACTED] * len(value)
+    return REDACTED if value and type(value) is str else value

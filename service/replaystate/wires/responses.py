@@ -1,0 +1,193 @@
+"""OpenAI Responses. A turn is a run of items, and each item is one block."""
+
+from collections.abc import Iterator
+
+from replaystate.wires import responses_stream
+from replaystate.wires.base import Answer, Block, Path, Preamble, Wire
+from replaystate.wires.errors import WrongShape
+from replaystate.wires.exact_json import Json, Object, dump
+from replaystate.wires.gateways import pinned_upstreams, upstream_of
+from replaystate.wires.message import Kind, Message, Part
+from replaystate.wires.reading import MessageReader
+from replaystate.wires.shapes import object_at, objects_at, text_at
+from replaystate.wires.state import Holder, Piece, block_shape, opaque_values
+
+_PLACEHOLDER = Piece.of(
+    Holder.BLOCK,
+    ("reasoning_text_item",),
+    {"type": "reasoning", "summary": [], "content": [{"type": "reasoning_text", "text": " "}]},
+)
+_CIPHERTEXT = "reasoning.encrypted_content"
+_CALLS = frozenset({"function_call", "custom_tool_call"})
+_CLIENT_ENDINGS = ("_call_output", "_approval_response", "additional_tools", "compaction_trigger")
+
+
+class OpenAIResponses(Wire):
+    name = "openai_responses"
+    history_field = "input"
+    roles = frozenset({"system", "developer", "user", "assistant"})
+    shapes = frozenset({"reasoning_item", "reasoning_text_item", "reference"})
+    has_messages = False
+
+    def check_request(self, fields: Object, *, has_history: bool) -> None:
+        if has_history or type(fields.get("input")) is str:
+            return
+        held_by_provider = fields.keys() & {"prompt", "previous_response_id", "conversation"}
+        if fields.get("input") is not None or not held_by_provider:
+            problem = f"must be a list or a string in a request on the wire {self.name}"
+            raise WrongShape("request.input", problem)
+
+    def preamble(self, fields: Object) -> Preamble:
+        system = [
+            fields.get(key) for key in ("instructions", "previous_response_id", "conversation")
+        ]
+        tools = tuple(objects_at(fields, "tools"))
+        return Preamble(system, tools, fields.get("store") is False, pinned_upstreams(fields))
+
+    def ask_for_ciphertext(self, fields: Object) -> tuple[str, Json] | None:
+        include = fields.get("include") or []
+        if type(include) is not list or _CIPHERTEXT in include:
+            return None
+        return "include", [*include, _CIPHERTEXT]
+
+    def is_assistant(self, item: Object) -> bool:
+        if item.get("role") is not None:
+            return super().is_assistant(item)
+        kind = text_at(item, "type")
+        if not kind and not item.get("id"):
+            raise self.foreign("type")
+        client_search = kind == "tool_search_output" and item.get("execution") == "client"
+        return not kind.endswith(_CLIENT_ENDINGS) and not client_search
+
+    def blocks(self, item: Object) -> list[Object]:
+        return [item]
+
+    def read_block(self, reader: MessageReader, block: Object) -> None:
+        if _is_reference(block) and text_at(block, "id").startswith("rs_"):
+            reader.add_state_block("reference", block)
+            return
+        if "role" in block and type(block.get("content")) is list:
+            content = objects_at(block, "content")
+            public = [entry for entry in content if not block_shape(entry)]
+            if len(public) < len(content):  # Another wire's state, carried over by the client.
+                for entry in content:
+                    if block_shape(entry):
+                        reader.add_state_block("misplaced", entry)
+                if not public:
+                    return
+                block = block | {"content": public}
+        super().read_block(reader, block)
+
+    def part(self, block: Object) -> Part:
+        kind, item_id = text_at(block, "type"), text_at(block, "id")
+        if "role" in block:
+            if block.get("tool_calls"):
+                raise self.foreign("tool_calls")
+            text = "".join(text_at(entry, "text") for entry in super().blocks(block))
+            refused = not text and type(block.get("content")) is list and _refuses(block)
+            return (
+                Part(Kind.HOSTED, block, item_id=item_id)
+                if refused
+                else Part.of_text(block, text, item_id)
+            )
+        if kind in _CALLS:
+            arguments = block.get("arguments", block.get("input"))
+            call_id, name = text_at(block, "call_id"), text_at(block, "name")
+            return Part.of_call(block, call_id, name, arguments, item_id)
+        if _is_reference(block):
+            return Part(Kind.REFERENCE, block, item_id=item_id)
+        is_compaction = kind in ("compaction", "compaction_summary")
+        return Part(Kind.COMPACTION if is_compaction else Kind.HOSTED, block, item_id=item_id)
+
+    def text_part(self, text: str) -> Part:
+        return Part.of_text({"type": "message", "role": "assistant", "content": text}, text)
+
+    def with_text(self, part: Part, text: str) -> Part:
+        content = part.block.get("content")
+        if type(content) is list:
+            last = next(entry for entry in reversed(content) if entry.get("text"))
+            others = [entry for entry in content if "text" not in entry]
+            return self.part(part.block | {"content": [last | {"text": text}, *others]})
+        return self.part(part.block | {"content": text})
+
+    def call_id_path(self, block: Object) -> Path:
+        return ("call_id",)
+
+    def placeholder(self, message: Message, pieces: list[Piece]) -> Piece | None:
+        has_text = any(piece.shape == _PLACEHOLDER.shape for piece in pieces)
+        return _PLACEHOLDER if message.calls and not has_text else None
+
+    def compose(self, shell: Object, blocks: list[tuple[Kind | None, Block]]) -> list[Json]:
+        return [block for _, block in blocks]
+
+    def client_blocks(self, item: Object) -> list[Object]:
+        return super().blocks(item) if "role" in item else [item]
+
+    def with_client_blocks(self, item: Object, blocks: list[Object]) -> Object:
+        return item | {"content": blocks} if "role" in item else blocks[0]
+
+    def merge_results(self, items: list[Object]) -> list[Object]:
+        return items
+
+    def result_id_path(self, block: Object) -> Path | None:
+        return ("call_id",) if text_at(block, "type").endswith("_output") else None
+
+    def result_content(self, block: Object) -> Json:
+        return block.get("output")
+
+    def answer(self, response: Object) -> Answer | None:
+        if response.get("error") or response.get("status") in ("failed", "cancelled"):
+            return None
+        if type(response.get("output")) is not list:
+            raise self.foreign("output")
+        output = objects_at(response, "output")
+        # The compaction endpoint returns the client's own items too.
+        is_history = response.get("object") == "response.compaction"
+        choices = [[item] for item in output if self.is_assistant(item)] if is_history else [output]
+
+        def rebuild(public: list[list[Json]]) -> Object:
+            if is_history:
+                return response | {"output": [item for item in output if not block_shape(item)]}
+            return response | {"output": public[0]}
+
+        return Answer(
+            choices,
+            rebuild,
+            text_at(response, "model"),
+            upstream_of(response),
+            stored=response.get("store") is True,
+            replayable=not is_history and response.get("status") not in ("queued", "in_progress"),
+        )
+
+    def assemble(self, events: list[Object], *, closed: bool) -> Object | None:
+        kinds = [text_at(event, "type") for event in events]
+        if "error" in kinds or "response.failed" in kinds or any(e.get("error") for e in events):
+            return None
+        if not any(kind.startswith("response.") for kind in kinds):
+            raise self.foreign("type")
+        return responses_stream.assemble(events)
+
+    def reissued(self, events: list[Object]) -> list[str]:
+        output = objects_at(object_at(events[-1], "response"), "output")
+        return opaque_values([item for item in output if block_shape(item)])
+
+    def stream(self, response: Object) -> Iterator[Object]:
+        for number, event in enumerate(responses_stream.events_of(response)):
+            yield event | {"sequence_number": number}
+
+    def call_and_result(
+        self, call_id: str, name: str, arguments: Object, result: str
+    ) -> list[Object]:
+        call = {"call_id": call_id, "name": name, "arguments": dump(arguments).decode()}
+        return [
+            {"type": "function_call"} | call,
+            {"type": "function_call_output", "call_id": call_id, "output": result},
+        ]
+
+
+def _is_reference(item: Object) -> bool:
+    return item.get("type") == "item_reference" or (not item.get("type") and "role" not in item)
+
+
+def _refuses(message: Object) -> bool:
+    return any(entry.get("refusal") for entry in message["content"])

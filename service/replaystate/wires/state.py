@@ -1,0 +1,242 @@
+"""Every known shape of reasoning state.
+
+Clients carry one provider's shapes into another's requests, so all wires look for all of them.
+"""
+
+import re
+from collections.abc import Iterator
+from enum import IntEnum
+
+import msgspec
+
+from replaystate.wires import digests
+from replaystate.wires.errors import MalformedState
+from replaystate.wires.exact_json import Json, Object, dump, parse
+from replaystate.wires.shapes import without
+
+SENTINEL = "skip_thought_signature_validator"
+REDACTED = "[redacted]"
+ID_SEPARATOR = "__thought__"
+IN_CALL_ID = ("call_id",)  # The path of a signature that follows the separator in a call's id.
+
+OPAQUE_KEYS = frozenset(
+    {
+        "signature",
+        "data",
+        "encrypted_content",
+        "redactedContent",
+        "redacted_content",
+        "reasoning_opaque",
+        "thoughtSignature",
+        "thought_signature",
+        "thought_signatures",
+    }
+)
+READABLE_KEYS = frozenset(
+    {"text", "thinking", "summary", "reasoning", "reasoning_content", "reasoning_text"}
+)
+NOT_SIGNATURES = frozenset(
+    {
+        "",
+        REDACTED,
+        SENTINEL,
+        "context_engineering_is_the_way_to_go",
+        "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I",
+        "Y29udGV4dF9lbmdpbmVlcmluZ19pc190aGVfd2F5X3RvX2dv",
+    }
+)
+"""Stand where a signature would, and are none: sentinels, also in base64, and Redact's mark."""
+
+_TEXT_FIELDS = (
+    "reasoning",
+    "reasoning_content",
+    "reasoning_text",
+    "reasoning_opaque",
+    "encrypted_content",
+    "thoughtSignature",
+    "thought_signature",
+)
+_LIST_FIELDS = ("reasoning_details", "thinking_blocks", "reasoning_items", "thought_signatures")
+_NESTING_FIELDS = ("provider_specific_fields", "extra_content", "function")
+_FIELDS = frozenset((*_TEXT_FIELDS, *_LIST_FIELDS, *_NESTING_FIELDS))
+_BLOCK_TYPES = frozenset({"thinking", "redacted_thinking", "reasoning_content"})
+_SIGNATURE_LOOK = re.compile(r"(?=.*[A-Z0-9])[\w+/=-]{16,}")
+
+
+class Holder(IntEnum):
+    """What a piece of state sits on."""
+
+    BLOCK = 0  # Nothing: it is a block or an item of its own.
+    MESSAGE = 1
+    CARRIER = 2  # The text or call that ends at the piece's offset.
+    HOSTED = 3  # The part that is neither, at the piece's offset and rank.
+
+
+class Piece(msgspec.Struct, array_like=True, gc=False):
+    """One value of state and where it sits. Stored records hold these: only append fields."""
+
+    holder: Holder
+    path: tuple[str, ...]  # The keys from the holder to the value. For a block, its shape.
+    json: bytes
+    opaque: int = 0  # The size of the opaque values in it.
+    id: bytes = b""  # The digest of a Responses item's id.
+    offset: int = 0  # How many calls and visible characters precede it.
+    rank: int = 0  # How many hosted parts at that offset precede it.
+    follower: bytes = b""  # The digest of the next item's id. Empty if no item follows.
+
+    @property
+    def shape(self) -> str:
+        return self.path[0]
+
+    @property
+    def value(self) -> Json:
+        return parse(self.json, "state")
+
+    @classmethod
+    def of(cls, holder: Holder, path: tuple[str, ...], value: Json) -> "Piece":
+        return cls(holder, path, dump(value))
+
+
+def block_shape(block: Object) -> str | None:
+    """The name by which profiles know this block, if it is state and nothing else."""
+    kind = block.get("type")
+    if kind == "reasoning":
+        return "reasoning_text_item" if block.get("content") else "reasoning_item"
+    if type(kind) is str and kind in _BLOCK_TYPES:
+        return "thinking_chunk" if type(block.get("thinking")) is list else kind
+    if block.get("thought") is True:
+        return "thought"
+    if "reasoningContent" in block:
+        content = block["reasoningContent"]
+        if type(content) is dict and "redactedContent" in content:
+            return "redactedContent"
+        return "signedReasoningText" if opaque_values(content) else "reasoningText"
+    return None
+
+
+def take_fields(node: Object) -> tuple[Object, list[tuple[tuple[str, ...], Json]]]:
+    """Split a message or a part into what is public, and its state fields by path."""
+    if _FIELDS.isdisjoint(node):
+        return node, []
+    public: Object = {}
+    taken: list[tuple[tuple[str, ...], Json]] = []
+    for key, value in node.items():
+        rest, found = _split_field(key, value) if key in _FIELDS else (value, [])
+        taken += [((key, *path), state) for path, state in found]
+        if rest or not found:
+            public[key] = rest
+    return (public if taken else node), taken
+
+
+def _split_field(key: str, value: Json) -> tuple[Json, list[tuple[tuple[str, ...], Json]]]:
+    if value is None:
+        return None, []
+    if key == "reasoning_details" and type(value) is list and value:
+        # These entries record a tool run, so they are conversation.
+        runs = [
+            e for e in value if type(e) is dict and e.get("type") == "reasoning.server_tool_call"
+        ]
+        return runs, [] if len(runs) == len(value) else [((), value)]
+    if key not in _NESTING_FIELDS:
+        return None, [((), value)]
+    if type(value) is not dict:
+        return value, []
+    if key != "extra_content":
+        return take_fields(value)
+    signed = [name for name, v in value.items() if type(v) is dict and "thought_signature" in v]
+    return without(value, *signed), [((name,), value[name]) for name in signed]
+
+
+def put_field(node: Object, path: tuple[str, ...], value: Json) -> Object:
+    key = path[0]
+    if len(path) > 1:
+        inner = node.get(key)
+        value = put_field(inner if type(inner) is dict else {}, path[1:], value)
+    return node | {key: value}
+
+
+def public_id(call_id: str, *, signed: bool = False) -> str:
+    """A call id without the signature that LiteLLM appends. `signed` vouches that it has one."""
+    base, _, suffix = call_id.partition(ID_SEPARATOR)
+    is_state = suffix and (signed or suffix == REDACTED or _SIGNATURE_LOOK.match(suffix))
+    return base if is_state else call_id
+
+
+def opaque_values(value: Json, key: str = "") -> list[str]:
+    found = _strings(value, key, OPAQUE_KEYS)
+    return [text for text in found if len(text) > 64 or text.rstrip("=") not in NOT_SIGNATURES]
+
+
+def readable_values(value: Json, key: str = "") -> list[str]:
+    return [text for text in _strings(value, key, READABLE_KEYS) if text and not text.isspace()]
+
+
+def _strings(value: Json, key: str, wanted: frozenset[str]) -> list[str]:
+    if type(value) is str:
+        return [value] if key in wanted else []
+    found: list[str] = []
+    if type(value) is dict:
+        for name, child in value.items():
+            if name in wanted or type(child) is not str:
+                found += _strings(child, name, wanted)
+    elif type(value) is list:
+        for child in value:
+            found += _strings(child, key, wanted)
+    return found
+
+
+def reasoning_of(pieces: list[Piece]) -> str:
+    """All readable reasoning, once: gateways repeat it in several fields of one message."""
+    blocks: list[str] = []
+    copies: list[str] = []
+    for piece in pieces:
+        texts = readable_values(piece.value, piece.path[-1])
+        if piece.holder is Holder.BLOCK:
+            blocks += ["".join(texts)] if texts and piece.shape == "thinking_chunk" else texts
+        elif texts:
+            copies.append("\n\n".join(texts))
+    kept: dict[str, str] = {}
+    for text in filter(None, ("\n\n".join(blocks), *copies)):
+        squeezed = digests.squeeze(text) if copies else text
+        if not any(squeezed in other for other in kept):
+            kept = {other: whole for other, whole in kept.items() if other not in squeezed}
+            kept[squeezed] = text
+    return "\n\n".join(kept.values())
+
+
+def check(piece: Piece) -> None:
+    """Refuse state in an answer that no provider would take back."""
+    value, name = piece.value, piece.path[-1]
+    if piece.holder is not Holder.BLOCK:
+        if name in _TEXT_FIELDS and type(value) is not str:
+            raise MalformedState(name, "must be a string")
+        if name in _LIST_FIELDS and type(value) is not list:
+            raise MalformedState(name, "must be a list")
+    elif name == "redacted_thinking" and not piece.opaque:
+        raise MalformedState("data", "must be a string that is not empty")
+    for key, problem in _wrong_types(value, name if piece.holder is not Holder.BLOCK else ""):
+        raise MalformedState(key, problem)
+
+
+def _wrong_types(value: Json, key: str) -> Iterator[tuple[str, str]]:
+    if type(value) is list and key not in OPAQUE_KEYS - {"thought_signatures"}:
+        for entry in value:
+            if type(entry) is not (str if key == "thought_signatures" else dict):
+                yield key, "holds an entry of the wrong type"
+            yield from _wrong_types(entry, "")
+    elif key in OPAQUE_KEYS or key in READABLE_KEYS:
+        if value is not None and type(value) is not str:
+            yield key, "must be a string"
+    elif type(value) is dict:
+        if value.get("type") == "reasoning" and type(value.get("summary")) is str:
+            yield "summary", "must be a list"
+        for name, child in value.items():
+            if (
+                name in _LIST_FIELDS
+                or name in OPAQUE_KEYS
+                or name in READABLE_KEYS
+                or name in ("reasoningContent", "reasoningText", "content")
+            ):
+                yield from _wrong_types(child, name)
+    elif key in ("reasoningContent", "reasoningText"):
+        yield key, "must be an object"
