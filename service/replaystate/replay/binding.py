@@ -1,0 +1,113 @@
+"""Claude's prefix binding: digests exactly what the provider checks a thinking block against."""
+
+from collections.abc import Iterable
+from copy import copy
+from hashlib import sha256
+from typing import NamedTuple
+
+from replaystate.replay.records import Turn
+from replaystate.wires import digests
+from replaystate.wires.base import Preamble
+from replaystate.wires.exact_json import Json, Object, canonical
+from replaystate.wires.message import Kind, Part
+from replaystate.wires.placing import place
+from replaystate.wires.state import Holder, Piece
+
+_NOT_BOUND = frozenset({"cache_control", "cachePoint", "caller"})
+
+
+class Setting(NamedTuple):
+    """The system prompt and tools. A deferred tool counts only from where it is referenced."""
+
+    digest: bytes
+    deferred: dict[str, bytes]
+
+    @classmethod
+    def of(cls, preamble: Preamble) -> "Setting":
+        loaded = [tool for tool in preamble.tools if not tool.get("defer_loading")]
+        deferred = {
+            str(tool.get("name")): digests.digest(canonical(_bound(tool, {})))
+            for tool in preamble.tools
+            if tool.get("defer_loading")
+        }
+        return cls(digests.digest(canonical(_bound([preamble.system, loaded], {}))), deferred)
+
+
+class Binding:
+    """Follows the content and the thinking of a request, as they are sent."""
+
+    def __init__(self, setting: Setting) -> None:
+        self._deferred = setting.deferred
+        self._content = sha256(setting.digest)
+        self.last_thinking = b""
+
+    def copy(self) -> "Binding":
+        twin = copy(self)
+        twin._content = self._content.copy()
+        return twin
+
+    @property
+    def prefix(self) -> bytes:
+        return self._content.digest()[: digests.SIZE]
+
+    def add_client(self, role: Json, blocks: list[Object]) -> None:
+        for block in _bound(blocks, self._deferred):
+            self._content.update(canonical([role, block]))
+
+    def add_assistant(self, parts: list[Part], opaque: list[bytes]) -> None:
+        self._content.update(_content_of(parts, self._deferred))
+        if opaque:
+            self.last_thinking = opaque[-1]
+
+    def admits(self, turn: Turn, parts: list[Part]) -> bool:
+        asked = turn.asked
+        if asked is None or not asked.prefix:
+            return True
+        return (
+            asked.prefix == self.prefix
+            and self.last_thinking in (b"", asked.followed)
+            and lead_of(parts, turn.pieces) == turn.lead
+        )
+
+
+def lead_of(parts: list[Part], pieces: list[Piece]) -> bytes:
+    """The digest of a turn's own content before its last block of state."""
+    blocks = [piece for piece in pieces if piece.holder is Holder.BLOCK]
+    if not blocks or (blocks[-1].offset, blocks[-1].rank) == (0, 0):
+        return b""
+    lead = []
+    for placed in place(parts, blocks):
+        if placed is blocks[-1]:
+            break
+        if not isinstance(placed, Piece):
+            lead.append(placed[0])
+    return digests.digest(_content_of(lead, {}))
+
+
+def _content_of(parts: Iterable[Part], deferred: dict[str, bytes]) -> bytes:
+    content = []
+    for part in parts:
+        if part.kind is Kind.CALL:
+            content.append(b"\0call" + digests.encode(part.call_id) + part.token)
+        elif part.kind is not Kind.TEXT:
+            content += map(canonical, _bound([part.block], deferred))
+        elif part.text:
+            content.append(b"\0text" + digests.encode(part.text))
+    return b"".join(content)
+
+
+def _bound(value: Json, deferred: dict[str, bytes]) -> Json:
+    """Without what does not count. Tool inputs and schemas are data, and are not entered."""
+    if type(value) is list:
+        return [bound for entry in value if (bound := _bound(entry, deferred))]
+    if type(value) is not dict:
+        return value
+    kept = {key: v for key, v in value.items() if v is not None and key not in _NOT_BOUND}
+    if type(kept.get("content")) is str:
+        kept["content"] = [{"type": "text", "text": kept["content"]}]
+    for key in ("content", "tool_references"):
+        if key in kept:
+            kept[key] = _bound(kept[key], deferred)
+    if kept.get("type") == "tool_reference":
+        kept["definition"] = deferred.get(str(kept.get("tool_name")))
+    return None if kept == {"type": "text", "text": ""} else kept

@@ -1,0 +1,153 @@
+"""Capture: splits an answer into a record to store and a response without state."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from replaystate.replay import derived
+from replaystate.replay.binding import lead_of
+from replaystate.replay.carrier import CarrierHash, call_mark, carrier_of, issued_calls, layout_of
+from replaystate.replay.context import twin_of
+from replaystate.replay.profiles import ProfileBook, Resolved
+from replaystate.replay.records import NewRecord, Receipt, Turn, Twin, encode
+from replaystate.replay.render import compaction_marks
+from replaystate.replay.targets import Origin, Target, model_name, with_model
+from replaystate.wires import WIRES, digests, state
+from replaystate.wires.base import Answer
+from replaystate.wires.errors import BadInput
+from replaystate.wires.exact_json import dump, parse_object
+from replaystate.wires.ignored import ignored_reasoning
+from replaystate.wires.message import Kind, Message, Part, think_sections
+
+_MAX_OPENINGS = 256  # Bounds the search for a turn inside a longer run.
+_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+_DONE = b"[DONE]"
+
+
+@dataclass(slots=True)
+class Captured:
+    target: Resolved
+    records: list[NewRecord] = field(default_factory=list)  # One for each alternative answer.
+    response: bytes = b""
+    reasoning: str = ""
+    events: list[bytes] = field(default_factory=list)
+    ignored: dict[str, int] = field(default_factory=dict)  # Its keys are from a fixed set.
+
+
+def capture(
+    book: ProfileBook,
+    target: Target,
+    receipt: Receipt | None,
+    response: bytes,
+    events: Sequence[bytes],
+    *,
+    return_events: bool = False,
+) -> Captured:
+    wire = WIRES[book.locate(target).origin.wire]
+    if bool(response) == bool(events):
+        raise BadInput("response", "set either `response` or `events`")
+    source = "response" if response else "events"
+    whole = parse_object(response, source) if response else None
+    payloads = [
+        parse_object(event, f"events[{at}]")
+        for at, event in enumerate(events)
+        if event.strip() not in (b"", _DONE)
+    ]
+    try:
+        if payloads:
+            whole = wire.assemble(payloads, closed=events[-1].strip() == _DONE)
+        answer = None if whole is None else wire.answer(whole)
+        if whole is None or answer is None:
+            return Captured(book.locate(target))
+        messages = [wire.read(choice) for choice in answer.choices]
+        for message in messages:
+            for piece in (*message.pieces, *message.fillers):
+                state.check(piece)
+        reissued = [digests.of_opaque(blob) for blob in wire.reissued(payloads)] if payloads else []
+        public = answer.rebuild([wire.write(message, [])[0] for message in messages])
+        stream = [dump(event) for event in wire.stream(public)] if return_events else []
+    except BadInput as error:
+        raise error.within(source) from None
+    producer = _producer(
+        book, with_model(target, receipt.model if receipt else answer.model), answer
+    )
+    reasonings = [state.reasoning_of(message.pieces) for message in messages]
+    turns = [
+        _turn(producer.origin, receipt, answer, message, reasoning, reissued)
+        for message, reasoning in zip(messages, reasonings, strict=True)
+    ]
+    readable = [
+        reasoning or "\n\n".join(map(str.strip, think_sections(message.parts)))
+        for message, reasoning in zip(messages, reasonings, strict=True)
+    ]
+    return Captured(
+        producer,
+        [NewRecord(encode(t), t.id, t.carrier) for t in turns if t.carrier or t.compactions],
+        dump(public),
+        _LONE_SURROGATE.sub("\ufffd", readable[0]) if readable else "",
+        stream,
+        dict(Counter(ignored_reasoning(whole))),
+    )
+
+
+def _producer(book: ProfileBook, target: Target, answer: Answer) -> Resolved:
+    """The answer's model is another name for the target's, unless a gateway changed family."""
+    asked, answered = (
+        book.locate(target),
+        book.locate(target._replace(model=model_name(answer.model))),
+    )
+    families = {asked.profile.family, answered.profile.family}
+    return answered if len(families) == 2 and all(families) else asked
+
+
+def _turn(
+    origin: Origin,
+    receipt: Receipt | None,
+    answer: Answer,
+    message: Message,
+    reasoning: str,
+    reissued: list[bytes],
+) -> Turn:
+    parts = message.parts
+    carrier = carrier_of(parts) if answer.replayable else b""
+    pieces = message.pieces if carrier else []
+    call_ids = [call_mark(call.call_id) for call in issued_calls(parts)]
+    item_ids = [
+        digests.of_id(p.item_id) for p in parts if p.item_id and p.kind is not Kind.COMPACTION
+    ]
+    compactions = [m for p in parts if p.kind is Kind.COMPACTION for m in compaction_marks(p)]
+    asked = receipt.asked if receipt else None
+    request = asked.setting + asked.chain + asked.link if asked else b""
+    mark = derived.mark_of(reasoning)
+    content = [carrier, call_ids, item_ids, compactions, message.opaque, mark]
+    return Turn(
+        id=digests.digest(encode([origin, request, content])),
+        origin=origin,
+        upstream=answer.upstream,
+        stored=answer.stored,
+        asked=asked,
+        twin=twin_of(carrier, call_ids, receipt.unmatched) if receipt and carrier else Twin.NONE,
+        carrier=carrier,
+        openings=_openings(parts),
+        layout=layout_of(parts),
+        call_ids=call_ids,
+        item_ids=item_ids,
+        hosted=[digests.of_id(part.item_id) for part in parts if part.kind is Kind.HOSTED],
+        compactions=compactions,
+        pieces=pieces,
+        opaque=message.opaque,
+        reissued=[blob for blob in reissued if blob not in message.opaque],
+        reasoning=mark,
+        own_think=[derived.think_mark(section) for section in think_sections(parts)],
+        lead=lead_of(parts, pieces),
+    )
+
+
+def _openings(parts: list[Part]) -> list[bytes]:
+    carrier = CarrierHash()
+    openings = []
+    for part in [part for part in parts if part.size][:-1][:_MAX_OPENINGS]:
+        carrier.add(part)
+        openings.append(carrier.digest())
+    return openings

@@ -1,0 +1,57 @@
+"""What Prepare does to the client's own items: pair results with their calls, and remove state."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from replaystate.replay.context import Context
+from replaystate.wires.base import Wire
+from replaystate.wires.exact_json import Object
+from replaystate.wires.shapes import value_at, without
+from replaystate.wires.state import ID_SEPARATOR, block_shape, opaque_values, public_id, put_field
+
+_SIGNATURES = ("thoughtSignature", "thought_signature")
+
+
+class ClientItem(NamedTuple):
+    value: Object | None  # None if it held only state.
+    blocks: list[Object]
+    answered: list[str]  # The calls whose results it holds, by public id.
+    held_state: bool
+
+
+def base_id(call_id: str) -> str:
+    return call_id.partition(ID_SEPARATOR)[0]
+
+
+def rewrite(wire: Wire, item: Object, call_ids: Mapping[str, str], context: Context) -> ClientItem:
+    """`call_ids` has the ids of the calls as they are sent, by `base_id`."""
+    given = wire.client_blocks(item)
+    blocks, answered = [], []
+    held_state = False
+    is_instruction = item.get("role") in ("system", "developer")
+    for block in given:
+        if block_shape(block) and opaque_values(block):
+            held_state = True
+            continue
+        if _SIGNATURES[0] in block or _SIGNATURES[1] in block:
+            signed = any(opaque_values(block.get(key), key) for key in _SIGNATURES)
+            block, held_state = (
+                (without(block, *_SIGNATURES), True) if signed else (block, held_state)
+            )
+        if path := wire.result_id_path(block):
+            call_id = value_at(block, path)
+            call_id = call_id if type(call_id) is str else ""
+            sent = call_ids.get(base_id(call_id)) or public_id(call_id)
+            if sent != call_id and ID_SEPARATOR in sent + call_id:
+                block = put_field(block, path, sent)
+            answered.append(base_id(call_id))
+            context.add_client(wire.result_content(block))
+        elif is_instruction:
+            context.add_instructions(block)
+        else:
+            context.add_client(block)
+        blocks.append(block)
+    if len(blocks) == len(given) and all(a is b for a, b in zip(blocks, given, strict=True)):
+        return ClientItem(item, blocks, answered, held_state)
+    value = wire.with_client_blocks(item, blocks) if any(blocks) else None
+    return ClientItem(value, blocks, answered, held_state)

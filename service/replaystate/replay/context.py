@@ -1,0 +1,85 @@
+"""Digests the conversation before a turn, which tells equal turns apart."""
+
+from copy import copy
+from hashlib import sha256
+
+from replaystate.replay.records import Turn, Twin
+from replaystate.wires import digests
+from replaystate.wires.exact_json import Json, canonical
+from replaystate.wires.shapes import without
+
+_UNMATCHED_KEPT = 64
+_SHORT = 4
+
+
+class Context:
+    """Blind to ids, cache markers and block shapes, so that it mostly survives a change of wire."""
+
+    def __init__(self, setting: bytes) -> None:
+        self._setting = sha256(setting)
+        self._chain = sha256()
+        self._link = sha256()
+        self.parent: Turn | None = None
+        self.unmatched = b""
+
+    def copy(self) -> "Context":
+        twin = copy(self)
+        twin._setting, twin._chain = self._setting.copy(), self._chain.copy()
+        twin._link = self._link.copy()
+        return twin
+
+    @property
+    def setting(self) -> bytes:
+        return self._setting.digest()[: digests.SIZE]
+
+    @property
+    def chain(self) -> bytes:
+        return self._chain.digest()[: digests.SIZE]
+
+    @property
+    def link(self) -> bytes:
+        return self._link.digest()[: digests.SIZE]
+
+    def add_instructions(self, content: Json) -> None:
+        self._setting.update(_essence(content))
+
+    def add_client(self, content: Json) -> None:
+        essence = _essence(content)
+        self._chain.update(essence)
+        self._link.update(essence)
+
+    def add_matched(self, turn: Turn) -> None:
+        self._chain.update(b"\0turn" + turn.carrier)
+        self._link = sha256(turn.id)
+        self.parent = turn
+
+    def add_unmatched(self, carrier: bytes, call_ids: list[bytes]) -> None:
+        if carrier:
+            self._chain.update(b"\0turn" + carrier)
+            self._link.update(b"\0turn" + carrier)
+            entry = _entry(carrier, call_ids)
+            self.unmatched = (self.unmatched + entry)[-_UNMATCHED_KEPT * len(entry) :]
+
+
+def twin_of(carrier: bytes, call_ids: list[bytes], unmatched: bytes) -> Twin:
+    own = _entry(carrier, call_ids)
+    entries = [unmatched[at : at + len(own)] for at in range(0, len(unmatched), len(own))]
+    if own in entries:
+        return Twin.SAME_CALL_IDS
+    return Twin.SAME_CARRIER if any(e[:_SHORT] == own[:_SHORT] for e in entries) else Twin.NONE
+
+
+def _entry(carrier: bytes, call_ids: list[bytes]) -> bytes:
+    return carrier[:_SHORT] + digests.digest(*call_ids)[:_SHORT]
+
+
+def _essence(content: Json) -> bytes:
+    if type(content) is str:
+        return digests.encode(content)
+    if type(content) is list:
+        return b"".join(map(_essence, content))
+    if type(content) is not dict:
+        return b"" if content is None else canonical(content)
+    if type(content.get("text")) is str:
+        return digests.encode(content["text"])
+    return b"" if "cachePoint" in content else canonical(without(content, "cache_control"))

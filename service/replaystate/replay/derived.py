@@ -1,0 +1,86 @@
+"""Reasoning as text: making it, and finding it again where Prepare or a client put it."""
+
+from collections.abc import Iterator
+from hashlib import sha256
+
+from replaystate.replay.records import Turn
+from replaystate.wires import digests
+from replaystate.wires.base import Wire
+from replaystate.wires.message import Kind, Message, split_think, think_sections
+from replaystate.wires.state import reasoning_of
+
+DEMOTION_CAP = 32_000
+"""Characters. Stored digests depend on it."""
+
+_BREAK = "\n\n"
+
+
+def demotable(reasoning: str) -> str:
+    untagged = reasoning.replace("<think>", "").replace("</think>", "")
+    return untagged.strip()[:DEMOTION_CAP].rstrip()
+
+
+def mark_of(reasoning: str) -> bytes:
+    text = digests.squeeze(demotable(reasoning))
+    return sha256(digests.encode(text)).digest()[: digests.SIZE] if text else b""
+
+
+def inline_mark(message: Message) -> bytes:
+    """The mark of the readable reasoning that the client kept, in fields or in `<think>` tags."""
+    return mark_of(reasoning_of(message.pieces) or "".join(think_sections(message.parts)))
+
+
+def demote(wire: Wire, message: Message, reasoning: str) -> Message | None:
+    """The closing break keeps the text recognisable when a client merges it with what follows."""
+    text = demotable(reasoning)
+    return message.with_parts([wire.text_part(text + _BREAK), *message.parts]) if text else None
+
+
+def heads(message: Message) -> Iterator[tuple[bytes, int]]:
+    """The mark and length of each opening of the message that could be demoted reasoning."""
+    first = next((part for part in message.parts if not part.is_blank), None)
+    if first is None or first.kind is not Kind.TEXT:
+        return
+    hasher = sha256()
+    length = 0
+    for paragraph in first.text[: DEMOTION_CAP + len(_BREAK)].split(_BREAK):
+        length += len(paragraph) + len(_BREAK)
+        if visible := digests.squeeze(paragraph):
+            hasher.update(digests.encode(visible))
+            yield hasher.digest()[: digests.SIZE], length
+
+
+def without_head(wire: Wire, message: Message, length: int) -> Message:
+    at = next(at for at, part in enumerate(message.parts) if not part.is_blank)
+    rest = message.parts[at].text[length:]
+    kept = [wire.with_text(message.parts[at], rest)] if rest else []
+    return message.with_parts([*message.parts[:at], *kept, *message.parts[at + 1 :]])
+
+
+def without_folded(wire: Wire, message: Message, turn: Turn) -> Message:
+    """Take out the `<think>` sections into which a client folded this turn's reasoning."""
+    if not think_sections(message.parts):
+        return message
+    reasoning = digests.squeeze(reasoning_of(turn.pieces))
+    own = set(turn.own_think)
+    parts = []
+    for part in message.parts:
+        text, *rest = split_think(part.text)
+        kept = [text]
+        for section, after in zip(rest[::2], rest[1::2], strict=True):
+            if think_mark(section) in own or digests.squeeze(section) not in reasoning:
+                kept += [f"<think>{section}</think>", after]
+            elif kept[-1] and not after.strip():
+                kept[-1] = kept[-1].rstrip()
+            else:
+                kept.append(after.lstrip())
+        text = "".join(kept)
+        if text == part.text:
+            parts.append(part)
+        elif text.strip():
+            parts.append(wire.with_text(part, text))
+    return message.with_parts(parts)
+
+
+def think_mark(section: str) -> bytes:
+    return digests.digest(b"think", digests.encode(digests.squeeze(section)))

@@ -1,0 +1,221 @@
+"""Prepare as a fold over the history, which can rewind to a recent mark and go on from there."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from replaystate.replay import client_items
+from replaystate.replay.binding import Binding
+from replaystate.replay.context import Context
+from replaystate.replay.decide import Destination
+from replaystate.replay.index import Index, Lookup
+from replaystate.replay.match import Fit, Matcher
+from replaystate.replay.outcomes import Action, Outcome, Reason, Repair, RepairKind
+from replaystate.replay.records import Turn
+from replaystate.replay.render import TurnRenderer
+from replaystate.replay.segments import Finder, Found, Segment, located, segments_of
+from replaystate.replay.splice import Splicer
+from replaystate.replay.tally import Tally
+from replaystate.wires.body import Item
+from replaystate.wires.errors import BadInput
+from replaystate.wires.exact_json import Json
+from replaystate.wires.state import ID_SEPARATOR
+
+MARKS_KEPT = 4
+"""Clients rewrite their last few messages on each step, as when they move a cache marker."""
+
+
+@dataclass(slots=True)
+class Progress:
+    """What the fold knows after some items. Copying it takes constant time."""
+
+    context: Context
+    binding: Binding | None
+    really_sent: Binding | None  # In observe mode, where the request goes out as it came.
+    tally: Tally = field(default_factory=Tally)
+    sent: int = 0
+    restored_bytes: int = 0
+    call_ids: dict[str, str] = field(default_factory=dict)  # Of the last run, as they are sent.
+    speaker: Turn | None = None  # The captured turn in the last run.
+    ends_in_result: bool = False
+
+    def copy(self) -> "Progress":
+        return replace(
+            self,
+            context=self.context.copy(),
+            binding=self.binding and self.binding.copy(),
+            really_sent=self.really_sent and self.really_sent.copy(),
+            tally=self.tally.copy(),
+        )
+
+
+class Checkpoint(NamedTuple):
+    progress: Progress
+    edits: int
+    growth: int
+    weight: int
+    has_items: bool
+    outcomes: int
+    repairs: int
+    taken: int
+    consulted: int
+
+
+class Fold:
+    def __init__(
+        self, to: Destination, index: Index, far_calls: dict[str, str] | None = None
+    ) -> None:
+        self.to = to
+        self.lookup = Lookup(index)
+        self.splicer = Splicer()
+        self.outcomes: list[Outcome] = []
+        self.repairs: list[Repair] = []
+        self.far_calls: dict[str, str] = {}
+        """Signed call ids whose results do not follow them. A second pass pairs those."""
+        self._known_far_calls = far_calls or {}
+        self._matcher = Matcher(to.wire, self.lookup)
+        self._finder = Finder(to.wire, self.lookup, self._matcher)
+        binds = to.profile.binding != "none"
+        self.progress = Progress(
+            Context(to.setting.digest),
+            Binding(to.setting) if binds else None,
+            Binding(to.setting) if binds and to.options.observe else None,
+        )
+
+    def rewind(self, to: Checkpoint) -> None:
+        self.progress = to.progress.copy()
+        splicer = self.splicer
+        splicer.growth, splicer.weight, splicer.has_items = to.growth, to.weight, to.has_items
+        del splicer.edits[to.edits :], self.outcomes[to.outcomes :], self.repairs[to.repairs :]
+        _truncate(self._matcher.taken, to.taken)
+        _truncate(self.lookup.consulted, to.consulted)
+
+    def run(self, items: list[Item], mark: Callable[[Item, Checkpoint], None]) -> None:
+        """Take in the items. Near the end, `mark` each place that nothing later can change."""
+        segments = segments_of(self.to.wire, items)
+        at = horizon = 0
+        while at < len(segments):
+            segment = segments[at]
+            given = [*segment.run, *segment.clients]
+            sent: list[Json] = []
+            clients, regrouped = segment.clients, 0
+            if segment.run:
+                self.progress.call_ids, self.progress.speaker = {}, None
+                self.progress.ends_in_result = False
+                turns, reach, last = self._turns(segments, at)
+                horizon = max(horizon, reach)
+                for found in turns:
+                    sent += self._turn(found)
+                if last > at:
+                    spanned = segments[at : last + 1]
+                    given = [item for s in spanned for item in (*s.run, *s.clients)]
+                    clients = [item for s in spanned for item in s.clients]
+                    regrouped = len(clients) - max(len(segments[last].clients) - 1, 0)
+                    self._note_regrouped(segment.run[0].index)
+                    at = last
+            sent += self._clients(clients, regrouped)
+            self.splicer.replace(given, sent)
+            is_safe = segments[at].clients and horizon <= at and not self.far_calls
+            at += 1
+            if is_safe and len(segments) - at < MARKS_KEPT:
+                mark(given[-1], self._checkpoint())
+
+    def take_lone(self, value: Json) -> None:
+        """Take in a history that is one string or one message, and not a list."""
+        self.progress.context.add_client(value)
+
+    def _turns(self, segments: list[Segment], at: int) -> tuple[Iterator[Found], int, int]:
+        """The turns of a run, the last segment looked at, and the last one that they span."""
+        run, context = segments[at].run, self.progress.context
+        message, match = self._finder.whole(run, context)
+        reach = at
+        if match is None or match.fit is not Fit.EXACT:
+            split, reach = self._finder.across(message, segments, at, context)
+            if split:
+                return iter([split]), reach, reach
+        if match:
+            return iter([Found(run, match)]), reach, at
+        return self._finder.within(run, message, context), reach, at
+
+    def _turn(self, found: Found) -> list[Json]:
+        progress, match, index = self.progress, found.match, found.items[0].index
+        rendered = TurnRenderer(found, self.to, self.lookup).render(progress.binding)
+        self._matcher.accept(match, progress.context)
+        if match.turn:
+            progress.speaker = match.turn
+            if match.fit is Fit.EXACT:
+                progress.tally.reach(match.turn)
+        was_missing = bool(match.turn and match.turn.pieces and not match.seen.message.pieces)
+        for action, reason in rendered.outcomes:
+            self._note(Outcome(action, reason, index, False, was_missing))
+        self.repairs += [Repair(kind, index) for kind in rendered.repairs]
+        progress.sent |= rendered.sent
+        progress.restored_bytes += rendered.restored_bytes
+        for part in rendered.parts:
+            if part.call_id:
+                progress.call_ids[client_items.base_id(part.call_id)] = part.call_id
+        if progress.binding:
+            progress.binding.add_assistant(rendered.parts, rendered.opaque)
+        if progress.really_sent:
+            given = self._finder.read(found.items)
+            progress.really_sent.add_assistant(given.parts, given.opaque)
+        return rendered.items
+
+    def _clients(self, items: list[Item], regrouped: int) -> list[Json]:
+        """The first `regrouped` items hold the results of one turn that the client split."""
+        progress, wire = self.progress, self.to.wire
+        call_ids = progress.call_ids
+        if self._known_far_calls:
+            call_ids = self._known_far_calls | call_ids
+        unanswered = {base: sent for base, sent in progress.call_ids.items() if base != sent}
+        sent: list[Json] = []
+        for number, item in enumerate(items, 1):
+            try:
+                rewritten = client_items.rewrite(wire, item.value, call_ids, progress.context)
+            except BadInput as error:
+                raise located(wire, item, error) from None
+            if rewritten.held_state:
+                self._note(Outcome(Action.STRIPPED, Reason.UNKNOWN_STATE, item.index))
+            if item.value.get("role") not in ("system", "developer"):
+                progress.ends_in_result = bool(rewritten.answered)
+            for base in rewritten.answered:
+                unanswered.pop(base, None)
+            if progress.binding:
+                progress.binding.add_client(item.value.get("role"), rewritten.blocks)
+            if progress.really_sent:
+                progress.really_sent.add_client(
+                    item.value.get("role"), wire.client_blocks(item.value)
+                )
+            if rewritten.value is not None:
+                sent.append(rewritten.value)
+            if number == regrouped and rewritten.answered and len(sent) > 1:
+                sent = wire.merge_results(sent)
+        self.far_calls |= {base: sent for base, sent in unanswered.items() if ID_SEPARATOR in sent}
+        return sent
+
+    def _note(self, outcome: Outcome) -> None:
+        self.outcomes.append(outcome)
+        self.progress.tally.add((outcome.action, outcome.reason))
+
+    def _note_regrouped(self, index: int) -> None:
+        if not self.to.wire.has_messages:  # Otherwise the merging of messages has said so.
+            self.repairs.append(Repair(RepairKind.REGROUPED, index))
+
+    def _checkpoint(self) -> Checkpoint:
+        splicer = self.splicer
+        return Checkpoint(
+            self.progress.copy(),
+            len(splicer.edits),
+            splicer.growth,
+            splicer.weight,
+            splicer.has_items,
+            len(self.outcomes),
+            len(self.repairs),
+            len(self._matcher.taken),
+            len(self.lookup.consulted),
+        )
+
+
+def _truncate(log: dict[Any, Any], length: int) -> None:
+    while len(log) > length:
+        log.popitem()

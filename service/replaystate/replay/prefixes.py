@@ -1,0 +1,96 @@
+"""The folds that a thread keeps, and how a new request finds the one that it continues."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+from hashlib import sha256
+from typing import TYPE_CHECKING, NamedTuple
+
+from replaystate.replay.fold import Checkpoint, Fold
+from replaystate.wires.body import Cut
+
+if TYPE_CHECKING:
+    from hashlib import _Hash
+
+_FOLDS_KEPT = 8  # Sub-agents and Route's candidates each continue a prefix of their own.
+_BYTES_PER_ENTRY = 200
+_PARSED_GROWTH = 8
+
+
+class Mark(NamedTuple):
+    """A place in a request from which a later one with the same bytes up to there can go on."""
+
+    cut: Cut
+    hasher: "_Hash"  # Has read those bytes, which are not kept.
+    token: bytes
+    checkpoint: Checkpoint
+
+
+@dataclass(slots=True, eq=False)
+class Prefix:
+    key: Hashable
+    fold: Fold
+    marks: list[Mark] = field(default_factory=list)
+
+    @property
+    def size(self) -> int:
+        fold = self.fold
+        entries = len(fold.splicer.edits) + 2 * len(fold.outcomes) + len(fold.repairs)
+        entries += len(fold.lookup.consulted)
+        head = sum(end - start for start, end in self.marks[-1].cut.spans.values())
+        fixed = 2000 * len(self.marks)
+        return fixed + fold.splicer.weight + entries * _BYTES_PER_ENTRY + head * _PARSED_GROWTH
+
+
+class Prefixes:
+    """A prefix is taken out while it is in use, so that a failed call leaves none half changed."""
+
+    def __init__(self) -> None:
+        self._kept: list[Prefix] = []
+
+    @property
+    def size(self) -> int:
+        return sum(prefix.size for prefix in self._kept)
+
+    def keep(self, prefix: Prefix) -> None:
+        if prefix.marks:
+            self._kept = [*self._kept[1 - _FOLDS_KEPT :], prefix]
+
+    def take_by_token(self, key: Hashable, token: bytes) -> Prefix | None:
+        found = (pair for pair in self._marks(key) if pair[1].token == token)
+        return self._take(next(found, None))
+
+    def take_by_content(self, key: Hashable, request: bytes) -> Prefix | None:
+        """The prefix that `request` shares the most bytes with. They are hashed only once."""
+        view, hasher, hashed = memoryview(request), sha256(), 0
+        best = None
+        for prefix, mark in sorted(self._marks(key), key=lambda pair: pair[1].cut.offset):
+            if mark.cut.offset > len(request):
+                break
+            hasher.update(view[hashed : mark.cut.offset])
+            hashed = mark.cut.offset
+            if hasher.digest() == mark.token:
+                best = prefix, mark
+        return self._take(best)
+
+    def forget_after(self, keys: set[bytes]) -> None:
+        """A new turn has these keys, so what was decided by looking one of them up may change."""
+        for prefix in self._kept:
+            consulted = prefix.fold.lookup.consulted
+            if hits := [consulted[key] for key in keys if key in consulted]:
+                prefix.marks = [m for m in prefix.marks if m.checkpoint.consulted <= min(hits)]
+        self._kept = [prefix for prefix in self._kept if prefix.marks]
+
+    def clear(self) -> None:
+        self._kept = []
+
+    def _marks(self, key: Hashable) -> Iterable[tuple[Prefix, Mark]]:
+        return ((p, mark) for p in self._kept if p.key == key for mark in p.marks)
+
+    def _take(self, found: tuple[Prefix, Mark] | None) -> Prefix | None:
+        if found is None:
+            return None
+        prefix, mark = found
+        self._kept.remove(prefix)
+        prefix.marks = [m for m in prefix.marks if m.cut.offset <= mark.cut.offset]
+        prefix.fold.rewind(mark.checkpoint)
+        return prefix

@@ -1,0 +1,161 @@
+"""Makes a turn acceptable to its target, once its state is decided."""
+
+from dataclasses import dataclass, replace
+
+from msgspec import structs
+
+from replaystate.replay.decide import Destination, has_all_item_ids
+from replaystate.replay.outcomes import RepairKind
+from replaystate.replay.records import Sent, Turn
+from replaystate.wires import digests
+from replaystate.wires.exact_json import dump
+from replaystate.wires.message import Kind, Message
+from replaystate.wires.shapes import without
+from replaystate.wires.state import SENTINEL, Holder, Piece, put_field, readable_values
+
+_FIELDS_SENT = {"reasoning_content": Sent.REASONING_CONTENT, "reasoning": Sent.REASONING}
+
+
+@dataclass(slots=True)
+class Draft:
+    """A message on its way out, with the state that it will carry."""
+
+    message: Message
+    pieces: list[Piece]
+    turn: Turn | None = None  # Set if the pieces are all this turn's, as it was issued here.
+    lost_state: bool = False
+
+
+class Repairer:
+    """Repairs the drafts of one turn, and notes what it did and what a cure could still change."""
+
+    def __init__(self, to: Destination) -> None:
+        self._to = to
+        self.done: dict[RepairKind, None] = {}
+        self.sent = 0
+
+    def repair(self, draft: Draft) -> None:
+        to = self._to
+        if to.profile.rejects:
+            self._remove_fields(draft)
+        if to.profile.omit_copies:
+            _omit_copies(draft)
+        if not to.wire.has_messages:
+            self._pair_item_ids(draft)
+            self._lead_with_reasoning(draft)
+        self._add_placeholder(draft)
+        if to.wire.sentinel_path:
+            self._add_sentinel(draft)
+        for name, flag in _FIELDS_SENT.items():
+            if name in draft.message.shell or any(piece.shape == name for piece in draft.pieces):
+                self.sent |= flag.value
+
+    def _remove_fields(self, draft: Draft) -> None:
+        rejects, message = self._to.profile.rejects, draft.message
+        shapes = {piece.shape for piece in (*message.pieces, *message.fillers, *draft.pieces)}
+        if not shapes.union(message.shell).isdisjoint(rejects):
+            draft.pieces = [piece for piece in draft.pieces if piece.shape not in rejects]
+            draft.message = replace(message, shell=without(message.shell, *rejects), edited=True)
+            self.done[RepairKind.FIELD_REMOVED] = None
+
+    def _pair_item_ids(self, draft: Draft) -> None:
+        """An id ties an item to its reasoning, so a turn has all its ids or none."""
+        message, rule = draft.message, self._to.profile.item_ids
+        if any(part.kind is Kind.REFERENCE for part in message.parts):
+            return
+        if rule == "absent" or draft.lost_state:
+            is_whole = False
+        elif not draft.pieces:
+            is_whole = draft.turn is not None or rule == "free"
+        else:
+            tied = draft.turn is not None or all(piece.id for piece in draft.pieces)
+            is_whole = rule == "free" or (tied and has_all_item_ids(message, draft.turn))
+        named = [
+            part.item_id != "" and part.kind in (Kind.TEXT, Kind.CALL) for part in message.parts
+        ]
+        if is_whole:
+            if any(named) and draft.turn is None and rule == "free":
+                self.sent |= Sent.LOOSE_ITEM_IDS.value
+            return
+        if any(named):
+            draft.message = message.with_parts(
+                [
+                    replace(part, block=without(part.block, "id"), item_id="") if has_id else part
+                    for part, has_id in zip(message.parts, named, strict=True)
+                ]
+            )
+        if any(named) or any(piece.id for piece in draft.pieces):
+            # A hosted item cannot give up its id, so the reasoning before it keeps its own.
+            hosted = {digests.of_id(p.item_id) for p in message.parts if p.kind is Kind.HOSTED}
+            draft.pieces = [
+                piece if rule == "paired" and piece.follower in hosted else _anonymous(piece)
+                for piece in draft.pieces
+            ]
+            self.done[RepairKind.ITEM_IDS_REMOVED] = None
+
+    def _lead_with_reasoning(self, draft: Draft) -> None:
+        if not (self._to.profile.placeholder and draft.pieces):
+            return
+        call_end = _first_call_end(draft.message)
+        if call_end and all(piece.offset >= call_end for piece in draft.pieces):
+            draft.pieces = [structs.replace(piece, offset=0, rank=0) for piece in draft.pieces]
+            self.done[RepairKind.REASONING_MOVED] = None
+
+    def _add_placeholder(self, draft: Draft) -> None:
+        placeholder = self._to.wire.placeholder(draft.message, draft.pieces)
+        if placeholder is None:
+            return
+        if self._to.profile.placeholder and placeholder.shape not in self._to.profile.rejects:
+            draft.pieces = [placeholder, *draft.pieces]
+            self.done[RepairKind.PLACEHOLDER] = None
+        else:
+            self.sent |= Sent.BARE_TURN.value
+
+    def _add_sentinel(self, draft: Draft) -> None:
+        calls = draft.message.calls
+        if not calls:
+            return
+        call_end = _first_call_end(draft.message)
+        for piece in draft.pieces:
+            on_call = piece.holder is Holder.CARRIER and piece.offset == call_end
+            # Gemini 2.5 signs the first part, whatever it is, and gateways sign the message.
+            as_issued = piece.holder is Holder.MESSAGE or (draft.turn and piece.offset < call_end)
+            if piece.opaque and (on_call or as_issued):
+                return
+        if not self._to.profile.sentinel:
+            self.sent |= Sent.UNSIGNED_CALL.value
+            return
+        signed = replace(
+            calls[0], block=put_field(calls[0].block, self._to.wire.sentinel_path, SENTINEL)
+        )
+        parts = [signed if part is calls[0] else part for part in draft.message.parts]
+        draft.message = draft.message.with_parts(parts)
+        self.done[RepairKind.SENTINEL] = None
+
+
+def _omit_copies(draft: Draft) -> None:
+    """Send reasoning once, where a plain field only repeats an entry of the details."""
+    details = [piece for piece in draft.pieces if piece.shape == "reasoning_details"]
+    if details and draft.turn:
+        texts = readable_values(details[0].value)
+        draft.pieces = [
+            piece
+            for piece in draft.pieces
+            if piece.shape not in _FIELDS_SENT or piece.value not in texts
+        ]
+
+
+def _anonymous(piece: Piece) -> Piece:
+    if not piece.id or piece.shape == "reference":
+        return piece
+    return structs.replace(piece, json=dump(without(piece.value, "id")), id=b"")
+
+
+def _first_call_end(message: Message) -> int:
+    """The offset at which the first call ends, or zero if there is none."""
+    offset = 0
+    for part in message.parts:
+        offset += part.size
+        if part.kind is Kind.CALL:
+            return offset if part.size else offset + 1
+    return 0

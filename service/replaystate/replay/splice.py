@@ -1,0 +1,61 @@
+"""Turns the items that Prepare sends into edits of the request's bytes, and applies them."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from msgspec import Raw
+
+from replaystate.wires.body import Item
+from replaystate.wires.exact_json import Json, dump
+
+
+class Edit(NamedTuple):
+    start: int
+    end: int
+    data: bytes
+
+
+class Splicer:
+    def __init__(self) -> None:
+        self.edits: list[Edit] = []
+        self.growth = 0  # How much longer the edits make the request.
+        self.weight = 0  # How many bytes they hold.
+        self.has_items = False  # So the next one needs a comma.
+
+    def edit(self, start: int, end: int, data: bytes) -> None:
+        self.edits.append(Edit(start, end, data))
+        self.growth += len(data) - (end - start)
+        self.weight += len(data)
+
+    def replace(self, given: list[Item], sent: list[Json]) -> None:
+        """Items that are sent as they were given, and in order, keep their bytes."""
+        places = {id(item.value): at for at, item in enumerate(given)}
+        done = 0
+        for value in sent:
+            at = places.get(id(value), -1)
+            if at >= done:
+                self._delete(given[done:at])
+                item, done = given[at], at + 1
+                if self.has_items != (item.index > 0):
+                    self.edit(item.lead, item.start, b"," * self.has_items)
+            else:
+                place = given[done].lead if done < len(given) else given[-1].end
+                data = bytes(value) if type(value) is Raw else dump(value)
+                self.edit(place, place, b"," + data if self.has_items else data)
+            self.has_items = True
+        self._delete(given[done:])
+
+    def _delete(self, items: list[Item]) -> None:
+        if items:
+            self.edit(items[0].lead, items[-1].end, b"")
+
+
+def apply(data: bytes, offset: int, edits: Iterable[Edit]) -> bytes:
+    """Edit `data`, which starts at `offset` in the request."""
+    view = memoryview(data)
+    chunks: list[bytes | memoryview] = []
+    done = 0
+    for start, end, replacement in edits:
+        chunks += (view[done : start - offset], replacement)
+        done = end - offset
+    return b"".join((*chunks, view[done:])) if chunks else data
