@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import asyncpg
@@ -24,7 +24,7 @@ else:
     Connection = asyncpg.pool.PoolConnectionProxy
 
 CONNECT_SECONDS = 5
-PING_SECONDS = 3
+PING_SECONDS = 1.5
 _CLEANUP_SECONDS = 2
 
 _DRIVER_ERRORS = (
@@ -34,9 +34,9 @@ _DRIVER_ERRORS = (
     asyncpg.InternalClientError,
     asyncpg.exceptions.TargetServerAttributeNotMatched,
 )
-# SQLSTATE prefixes: connection, read-only, login, no database, rollback, resources, lock timeout,
-# operator intervention, I/O.
-_PASSING_FAULTS = ("08", "25", "28", "3D", "40", "53", "55P03", "57", "58")
+# SQLSTATE prefixes: connection, read-only, login, no database or schema or table (as during a
+# restore), rollback, resources, lock timeout, operator intervention, I/O.
+_PASSING_FAULTS = ("08", "25", "28", "3D", "3F", "42P01", "40", "53", "55P03", "57", "58")
 
 
 @asynccontextmanager
@@ -50,7 +50,7 @@ async def deadline(seconds: float | None) -> AsyncIterator[None]:
 
 
 class Database:
-    """Connects on demand, so it outlasts any outage. Keeps no state in a session."""
+    """Connects on demand, so it outlasts any outage. No result depends on a session's state."""
 
     def __init__(self, url: str, *, pool_size: int = 2, pgbouncer: bool = False) -> None:
         options: dict[str, Any] = {
@@ -58,6 +58,7 @@ class Database:
             "init_size": 0,
             "max_queries": 2**62,
             "connect": _connect,
+            "init": None if pgbouncer else _plan_for_growth,
             "reset": _keep_session,
             "timeout": CONNECT_SECONDS,
             "statement_cache_size": 0 if pgbouncer else 100,
@@ -107,14 +108,15 @@ class Database:
         A refused connection fails fast by itself. Silence does not, so after a ping that gets no
         answer every statement fails at once, until a later ping gets one.
         """
-        try:
-            async with deadline(PING_SECONDS), self._connection(self._ping_pool) as connection:
-                await connection.execute("SELECT")
-        except DeadlineError:
-            self._is_silent = True
-            await self._pool.expire_connections()
-            raise UnavailableError("Postgres does not answer") from None
-        self._is_silent = False
+        for _ in range(2):  # One timeout may only mean that this process was stalled.
+            with suppress(DeadlineError):
+                async with deadline(PING_SECONDS), self._connection(self._ping_pool) as connection:
+                    await connection.execute("SELECT")
+                self._is_silent = False
+                return
+        self._is_silent = True
+        await self._pool.expire_connections()
+        raise UnavailableError("Postgres does not answer")
 
     @asynccontextmanager
     async def _connection(self, pool: "asyncpg.Pool[Record]") -> AsyncIterator[Connection]:
@@ -155,6 +157,11 @@ async def _connect(*arguments: Any, **options: Any) -> "asyncpg.Connection[Recor
     return connection
 
 
+async def _plan_for_growth(connection: "asyncpg.Connection[Record]") -> None:
+    """A prepared statement keeps its plan, and a scan that suited an empty table would stay."""
+    await connection.execute("SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off")
+
+
 async def _keep_session(_: object) -> None:
     """Stands in for the pool's reset query, which would cost a round trip."""
 
@@ -190,6 +197,8 @@ def _translate(error: Exception) -> StorageError:
         return ConfigurationError("prepared statements are lost; behind a pooler, set --pgbouncer")
     if code in ("XX001", "XX002"):
         return DataLossError(f"Postgres reports corruption: {message}")
+    if code == "23505" and getattr(error, "table_name", None) == "records":
+        return DataLossError("the thread has a record out of place; restore or delete the thread")
     if code.startswith("22"):  # These quote the value.
         return StorageError(f"a value does not fit its database column (SQLSTATE {code})")
     return StorageError(f"Postgres refused a statement: {message} (SQLSTATE {code})")

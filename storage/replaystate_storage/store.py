@@ -61,15 +61,15 @@ class Store(Generic[V]):
 
     def stats(self) -> Stats:
         """Does no I/O, and may be called from any thread."""
-        cache, counters = self.threads.cache, self.threads.counters
+        counters = self.threads.counters
         return Stats(
             stored_bytes=self.upkeep.stored_bytes,
             purge_lag_seconds=self.upkeep.purge_lag_seconds,
             purged_threads_total=self.upkeep.purged_threads,
             damaged_records_total=counters.damaged_records,
-            cache_bytes=int(cache.currsize),
-            cache_budget_bytes=int(cache.maxsize),
-            cache_threads=len(cache),
+            cache_bytes=counters.cache_bytes,
+            cache_budget_bytes=self.threads.cache_budget_bytes,
+            cache_threads=counters.cache_threads,
             cache_hits_total=counters.cache_hits,
             cache_misses_total=counters.cache_misses,
             pool_connections=self._database.connections,

@@ -66,10 +66,16 @@ class TenantKeys:
         return self.digest(b"token", token_hash + ",".join(sorted(permissions)).encode())
 
 
+def secret_context(tenant_id: UUID, name: str) -> bytes:
+    """With the name in it, a renamed row cannot get a token issued for another tenant's data."""
+    return tenant_id.bytes + name.encode()
+
+
 async def unwrap_secret(keyring: Keyring, row: Record) -> bytes:
     """The secret in a row of `tenants`."""
+    context = secret_context(row["id"], row["name"])
     try:
-        return await keyring.unwrap(row["root_key_id"], row["wrapped_secret"], row["id"].bytes)
+        return await keyring.unwrap(row["root_key_id"], row["wrapped_secret"], context)
     except BrokenSealError:
         raise DataLossError(f"the key of tenant {row['name']} fails to open") from None
 

@@ -49,8 +49,8 @@ V = TypeVar("V", bound=View)
 
 @dataclass(slots=True)
 class Counters:
-    """Totals since the store was opened."""
-
+    cache_bytes: int = 0
+    cache_threads: int = 0
     cache_hits: int = 0
     cache_misses: int = 0
     damaged_records: int = 0
@@ -193,7 +193,8 @@ class ThreadState(Generic[V]):
         return True
 
     def _take_page(self, head: _Head, rows: list[Record]) -> V:
-        if rows[0]["after"] != self._viewed_records:
+        was_emptied = head.record_count == 0 and head.version != self._viewed_version
+        if was_emptied or rows[0]["after"] != self._viewed_records:
             self.drop_view()
         if self.view is None:
             self.view = self._new_view()

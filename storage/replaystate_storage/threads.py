@@ -10,7 +10,7 @@ from typing import Generic
 from uuid import UUID
 from weakref import WeakValueDictionary
 
-from cachetools import LRUCache
+from cachetools import TTLCache
 
 from replaystate_storage.database import Database, deadline
 from replaystate_storage.retention import USE_PRECISION, erase, new_version
@@ -19,6 +19,7 @@ from replaystate_storage.tenant import Tenant
 from replaystate_storage.thread_state import Counters, ThreadState, V
 
 _ENTRY_BYTES = 2_500  # A cached thread's own objects and cipher, without its view.
+_CACHE_IDLE_SECONDS = 3_600  # So that what another replica erased does not linger in this one.
 _NOTE_BATCH = 500
 
 _Address = tuple[UUID, bytes]
@@ -54,7 +55,10 @@ class Threads(Generic[V]):
 
     def __init__(self, database: Database, new_view: Callable[[], V], cache_bytes: int) -> None:
         self.counters = Counters()
-        self.cache: LRUCache[_Address, ThreadState[V]] = LRUCache(cache_bytes, _weigh)
+        self.cache_budget_bytes = cache_bytes
+        self._cache: TTLCache[_Address, ThreadState[V]] = TTLCache(
+            cache_bytes, _CACHE_IDLE_SECONDS, getsizeof=_weigh
+        )
         self._database = database
         self._new_view = new_view
         # A thread in use has one state and one lock, even if the cache has no room for it.
@@ -123,10 +127,12 @@ class Threads(Generic[V]):
             )
             # Again, to cover receipts that were issued while the records were being erased.
             await connection.execute(SQL["mark_deleted"], *address, new_version())
-        self.cache.pop(address, None)
+        self._cache.pop(address, None)
+        self._measure_cache()
 
     async def note_uses(self) -> None:
         """Write down which threads were read. A use that is lost here is noted by the next one."""
+        self._measure_cache()
         uses, self._unnoted_uses = self._unnoted_uses, defaultdict(set)
         for tenant_id, unordered in uses.items():
             threads = list(unordered)
@@ -162,9 +168,15 @@ class Threads(Generic[V]):
     def _release(self, state: ThreadState[V]) -> None:
         state.lock.release()
         try:
-            self.cache[state.address] = state
+            self._cache[state.address] = state
         except ValueError:  # Larger than the whole cache.
-            self.cache.pop(state.address, None)
+            self._cache.pop(state.address, None)
+        self._measure_cache()
+
+    def _measure_cache(self) -> None:
+        """This also drops what has expired, so other threads read the counters instead."""
+        self.counters.cache_bytes = int(self._cache.currsize)
+        self.counters.cache_threads = len(self._cache)
 
 
 def _weigh(state: ThreadState[V]) -> int:

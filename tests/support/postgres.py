@@ -90,16 +90,6 @@ class Postgres:
             command, input=input, stdout=subprocess.PIPE, text=True, check=True
         ).stdout
 
-    def _wait_until_ready(self):
-        give_up_at = time.monotonic() + 60
-        while True:
-            try:
-                return sql(self.url(), "SELECT")
-            except (OSError, asyncpg.PostgresError):
-                if time.monotonic() > give_up_at:
-                    raise
-                time.sleep(0.05)
-
 
 class LocalPostgres(Postgres):
     def __init__(self):
@@ -123,7 +113,7 @@ class LocalPostgres(Postgres):
         """Start after `kill`, and wait until recovery is done."""
         self._cluster.stop()
         self._spawn()
-        self._wait_until_ready()
+        _wait_until_ready(self.url())
 
     def kill(self):
         """SIGKILL every process of the server, so that nothing in its memory is saved."""
@@ -166,11 +156,11 @@ class ContainerPostgres(Postgres):
         ).with_bind_ports(5432, self.port)
         self._container.start()
         self.host = self._container.get_container_host_ip()
-        self._wait_until_ready()
+        _wait_until_ready(self.url())
 
     def start(self):
         self._container.get_wrapped_container().start()
-        self._wait_until_ready()
+        _wait_until_ready(self.url())
 
     def kill(self):
         self._container.get_wrapped_container().kill()
@@ -181,6 +171,12 @@ class ContainerPostgres(Postgres):
 
     def _client_command(self, program):
         return ["docker", "exec", "-i", self._container.get_wrapped_container().id, program]
+
+
+def with_port(url, port):
+    """`url` through something that listens on a loopback `port`."""
+    parts = urlsplit(url)
+    return parts._replace(netloc=f"{parts.username}:{parts.password}@127.0.0.1:{port}").geturl()
 
 
 def database_name(url):
@@ -197,6 +193,31 @@ def running_postgres():
         server.close()
 
 
+@contextmanager
+def pgbouncer(url, pool_size=2):
+    """Yield `url` through a PgBouncer in transaction mode. For tests marked `toolchain`."""
+    target, port = urlsplit(url), free_port()
+    with tempfile.TemporaryDirectory(dir="/tmp") as name:
+        directory = Path(name)
+        (directory / "users").write_text(f'"{target.username}" "{target.password}"\n')
+        (directory / "config").write_text(
+            f"[databases]\n* = host={target.hostname} port={target.port}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            f"auth_type = plain\nauth_file = {directory}/users\nserver_login_retry = 1\n"
+            f"pool_mode = transaction\ndefault_pool_size = {pool_size}\n"
+        )
+        account = Account.for_cluster(directory)
+        account.take_over(directory)
+        command = [shutil.which("pgbouncer") or "/usr/sbin/pgbouncer", "-q", directory / "config"]
+        with subprocess.Popen(command, **account.process_options) as process:
+            try:
+                pooled = with_port(url, port)
+                _wait_until_ready(pooled)
+                yield pooled
+            finally:
+                process.kill()
+
+
 @pytest.fixture(scope="session")
 def postgres():
     with running_postgres() as server:
@@ -208,6 +229,17 @@ def database_url(postgres):
     url = postgres.create_database()
     yield url
     sql(postgres.url(), f"DROP DATABASE {database_name(url)} WITH (FORCE)")
+
+
+def _wait_until_ready(url):
+    give_up_at = time.monotonic() + 60
+    while True:
+        try:
+            return sql(url, "SELECT")
+        except (OSError, asyncpg.PostgresError):
+            if time.monotonic() > give_up_at:
+                raise
+            time.sleep(0.05)
 
 
 def _docker_answers():

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 import click
 from rich.console import Console
-from rich.filesize import decimal
+from rich.filesize import pick_unit_and_suffix
 from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Table
 from rich.text import Text
@@ -49,7 +49,9 @@ def print_rows(
         console = Console()
         if not console.is_terminal:
             console.width = 100_000  # One line to a row, for grep.
-        console.print(table)
+        with console.capture() as drawn:
+            console.print(table)
+        click.echo("\n".join(line.rstrip() for line in drawn.get().splitlines()))
 
 
 def note(message: str) -> None:
@@ -89,7 +91,8 @@ def _cell(value: object) -> str:
         case bool():
             return "yes" if value else "no"
         case Size():
-            return decimal(value)
+            unit, suffix = pick_unit_and_suffix(value, ["B", "KiB", "MiB", "GiB", "TiB"], 1024)
+            return f"{value / unit:.4g} {suffix}"
         case datetime():
             return _timestamp(value)
         case list() | tuple():

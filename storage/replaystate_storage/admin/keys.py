@@ -9,7 +9,7 @@ from replaystate_storage.admin.session import Progress, Session, no_progress
 from replaystate_storage.admin.verification import Verification, verify
 from replaystate_storage.errors import DataLossError, RefusedError
 from replaystate_storage.sql import SQL
-from replaystate_storage.tenant import unwrap_secret
+from replaystate_storage.tenant import secret_context, unwrap_secret
 
 _REPLICA_SILENCE = timedelta(seconds=10)  # After which a replica is taken to be gone.
 
@@ -110,7 +110,8 @@ class RootKeys:
             key_id = await change.primary_key_id()
             if row is None or key_id is None:  # Deleted meanwhile.
                 return
-            secret, context = await unwrap_secret(self._keyring, row), row["id"].bytes
+            secret = await unwrap_secret(self._keyring, row)
+            context = secret_context(row["id"], name)
             wrapped = await self._keyring.wrap(key_id, secret, context)
             # The only copy is about to be replaced.
             if await self._keyring.unwrap(key_id, wrapped, context) != secret:

@@ -15,7 +15,7 @@ from replaystate_storage.errors import RefusedError
 from replaystate_storage.retention import DEFAULT_RETENTION, purge_tenant
 from replaystate_storage.sealing import new_key
 from replaystate_storage.sql import SQL
-from replaystate_storage.tenant import Limits, Mode, Permission
+from replaystate_storage.tenant import Limits, Mode, Permission, secret_context
 
 # Names become metric labels and log fields.
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}")
@@ -117,7 +117,7 @@ async def create(
         await change.connection.execute(SQL["set_primary_key"], key_id)
         await change.audit("key.promote", id=key_id)
     tenant_id = uuid4()
-    wrapped = await change.keyring.wrap(key_id, new_key(), tenant_id.bytes)
+    wrapped = await change.keyring.wrap(key_id, new_key(), secret_context(tenant_id, name))
     await change.connection.execute(
         SQL["create_tenant"], tenant_id, *astuple(policy), name, key_id, wrapped
     )

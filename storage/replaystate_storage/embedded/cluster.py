@@ -67,7 +67,9 @@ class Cluster:
     def server(self) -> Server | None:
         """The running server. Its socket is the proof: after a crash, its pid may be another's."""
         try:
-            pid, _, _, port, socket_dir, _, _, status = self._pid_file.read_bytes().splitlines()
+            pid, home, _, port, socket_dir, _, _, status = self._pid_file.read_bytes().splitlines()
+            if not self.path.samefile(os.fsdecode(home)):
+                return None  # This is a copy of a cluster that was running.
             directory = Path(os.fsdecode(socket_dir))
             with socket.socket(socket.AF_UNIX) as probe:
                 probe.connect(str(directory / f".s.PGSQL.{int(port)}"))

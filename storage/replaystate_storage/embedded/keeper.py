@@ -12,6 +12,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from typing import Any
 
 _POLL_SECONDS = 0.05
@@ -30,8 +31,10 @@ def keep(
         if postgres.poll() is not None:
             time.sleep(_RESTART_SECONDS)
             postgres = subprocess.Popen(command, **options)
-    postgres.send_signal(signal.SIGINT)  # Fast shutdown.
-    postgres.wait()
+    while postgres.poll() is None:
+        postgres.send_signal(signal.SIGINT)  # Fast shutdown. It may be missed during start-up.
+        with suppress(subprocess.TimeoutExpired):
+            postgres.wait(1)
     shutil.rmtree(run_dir, ignore_errors=True)
     os.close(keeper_lock)  # First, so that whoever waits for a lease finds no keeper.
 

@@ -29,6 +29,7 @@ from replaystate_storage.files import explained, make_private_directory
 
 # A socket's path is limited to about 100 bytes, and passes through a list, a URL and a shell.
 _PLAIN_PATH = re.compile(r"[A-Za-z0-9/._-]{1,85}")
+_OWN_FILES = ("postgres", "keyring", "token", "lost+found")
 _START_SECONDS = 15  # To open the socket. Recovery after that takes as long as it takes.
 _POLL_SECONDS = 0.02
 _SETTINGS = {
@@ -45,7 +46,7 @@ class Lease:
         self._directory = data_dir.resolve()
         self._cluster = Cluster(self._directory / "postgres")
         self._log = self._directory / "postgres.log"
-        self._locks = self._directory / "locks"
+        self._locks = self._directory / "postgres.locks"
         self._held = ExitStack()
         self._is_leased = False
 
@@ -93,10 +94,15 @@ class Lease:
                 "or run as an ordinary user"
             )
         make_private_directory(self._directory)
-        make_private_directory(self._locks)
         if account.obstacle(self._directory):
+            if not all(entry.name.startswith(_OWN_FILES) for entry in self._directory.iterdir()):
+                raise ConfigurationError(
+                    f"Postgres's user {account.name} cannot enter {self._directory}, and opening "
+                    "it would expose the other files there; give a --data-dir of its own"
+                )
             mode = stat.S_IMODE(self._directory.stat().st_mode)
             self._directory.chmod(mode | stat.S_IXGRP | stat.S_IXOTH)
+        make_private_directory(self._locks)
 
     def _start_keeper(self, account: Account, turn: int, keeper_lock: int) -> None:
         self._cluster.stop()
@@ -138,7 +144,7 @@ class Lease:
 
     def _make_run_directory(self) -> Path:
         """For the socket, and for a copy of the binaries where one is needed."""
-        path = self._directory / "run"
+        path = self._directory / "postgres.run"
         if not _PLAIN_PATH.fullmatch(str(path)):
             # TMPDIR may be long, or closed to Postgres's user.
             return Path(tempfile.mkdtemp(prefix="replaystate-", dir="/tmp"))

@@ -74,9 +74,12 @@ CREATE TABLE replaystate.records (
     identity bytea NOT NULL,
     lookup bytea NOT NULL,
     blob bytea NOT NULL,
-    PRIMARY KEY (tenant_id, thread, sequence),
-    UNIQUE (tenant_id, thread, identity)
+    PRIMARY KEY (tenant_id, thread, sequence)
 );
+-- The condition is always true. It hides the index from look-ups by sequence, for which a plan
+-- made while the table was small would use it to read the whole thread.
+CREATE UNIQUE INDEX records_by_identity ON replaystate.records (tenant_id, thread, identity)
+    WHERE identity IS NOT NULL;
 -- Ciphertext does not compress, and a blob that fits in its page is read fastest from there.
 ALTER TABLE replaystate.records ALTER blob SET STORAGE EXTERNAL, SET (toast_tuple_target = 8160);
 

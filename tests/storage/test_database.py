@@ -1,0 +1,139 @@
+"""Outages, deadlines, durability, poolers and query plans."""
+
+import asyncio
+from dataclasses import replace
+
+import asyncpg
+import pytest
+
+from replaystate_storage import DeadlineError, UnavailableError, database, open_admin
+from replaystate_storage.sql import SQL
+from tests.storage.support import Relay, eventually, open_replica
+from tests.support.postgres import database_name, pgbouncer, sql
+
+
+async def test_acknowledged_writes_survive_a_crash_and_service_resumes(settings, postgres, start):
+    name = database_name(settings.database_url)
+    sql(postgres.url(), f"ALTER DATABASE {name} SET synchronous_commit = off")
+    replica = await start()
+    await replica.fill(b"erased", thread="deleted")
+
+    async def crash():
+        postgres.kill()
+        try:
+            with pytest.raises(UnavailableError):
+                await replica.read()
+            await eventually(lambda: not replica.store.is_healthy)
+        finally:
+            await asyncio.to_thread(postgres.start)
+        await eventually(lambda: replica.store.is_healthy)
+
+    await replica.fill(b"a", b"b")
+    await crash()
+    await replica.delete("deleted")
+    await crash()
+    assert (await replica.read(), await replica.read("deleted")) == ([b"a", b"b"], [])
+
+
+async def test_a_deadline_cancels_the_statement_in_postgres(start, database_url):
+    replica = await start({"pool_size": 1})
+    await replica.fill(b"a")
+    blocked = "SELECT FROM pg_stat_activity WHERE wait_event_type = 'Lock'"
+    blocker = await asyncpg.connect(database_url)
+    await blocker.execute("BEGIN; SELECT FROM replaystate.threads FOR UPDATE")
+    for call in (
+        replica.append(b"late", timeout_seconds=0.1),
+        replica.store.threads.delete(replica.tenant, "t", 0.1, actor="test"),
+    ):
+        with pytest.raises(DeadlineError):
+            await call
+        await eventually(lambda: not sql(database_url, blocked))
+    await blocker.close()
+    await replica.fill(b"b")
+    assert await (await start()).read() == [b"a", b"b"]
+
+
+async def test_a_silent_postgres_fails_calls_at_once_until_it_answers(start, monkeypatch):
+    async with Relay(start.url) as relay:
+        replica = await start({"database_url": relay.url})
+        await replica.fill(b"a")
+        with monkeypatch.context() as patch:
+            patch.setattr(database, "PING_SECONDS", 0.05)
+            relay.flowing.clear()
+            with pytest.raises(DeadlineError):
+                await replica.append(b"b", timeout_seconds=0.05)
+            await eventually(lambda: not replica.store.is_healthy)
+        with pytest.raises(UnavailableError):
+            await replica.read()
+        relay.flowing.set()
+        await eventually(lambda: replica.store.is_healthy)
+        await replica.append(b"b")
+        assert await replica.read() == [b"a", b"b"]
+
+
+async def test_a_write_whose_answer_was_lost_is_not_stored_twice(start, two):
+    async with Relay(start.url) as relay:
+        replica = await start({"database_url": relay.url, "pool_size": 1})
+        await replica.fill(b"a")
+        await replica.read()
+        relay.drop_replies = True
+        with pytest.raises(UnavailableError):
+            await replica.append(b"b")
+        relay.drop_replies = False
+        await replica.append(b"b")
+        assert await replica.read() == await two.read() == [b"a", b"b"]
+
+
+async def test_calls_cancelled_at_any_moment_leak_no_connection_or_lock(start):
+    replica = await start({"pool_size": 2})
+    for step in range(60):
+        seconds = step / 20_000
+        results = await asyncio.gather(
+            replica.append(b"%d" % step, timeout_seconds=seconds),
+            replica.store.threads.delete(replica.tenant, "u", seconds, actor="test"),
+            return_exceptions=True,
+        )
+        assert all(r in (True, None) or isinstance(r, DeadlineError) for r in results), results
+        await replica.append(b"%d" % step)
+    await replica.delete("u")
+    assert await (await start()).read() == [b"%d" % step for step in range(60)]
+
+
+@pytest.mark.parametrize("threads", [0, 5, 60])
+async def test_a_plan_made_on_a_small_table_does_not_read_a_long_thread(one, database_url, threads):
+    for number in range(threads):
+        await one.fill(b"a", b"b", thread=str(number))
+    sql(database_url, "VACUUM ANALYZE")
+    connection = await asyncpg.connect(database_url)
+    await database._plan_for_growth(connection)
+    await connection.execute("SET plan_cache_mode = force_generic_plan")
+    for name, parameters, index in [
+        ("read_thread", 6, "records_pkey"),
+        ("append_record", 12, "records_by_identity"),
+    ]:
+        await connection.execute(f"PREPARE {name} AS {SQL[name]}")
+        rows = await connection.fetch(f"EXPLAIN EXECUTE {name}({','.join(['NULL'] * parameters)})")
+        scans = [line for (line,) in rows if " on records" in line and "Scan" in line]
+        assert scans and all(f"using {index}" in line for line in scans)
+        assert not [line for (line,) in rows if "Seq Scan" in line]
+    await connection.close()
+
+
+@pytest.mark.toolchain
+async def test_everything_works_through_pgbouncer_in_transaction_mode(settings):
+    with pgbouncer(settings.database_url) as url:
+        pooled = replace(settings, database_url=url, pgbouncer=True)
+
+        async def converse(thread):
+            async with open_replica(pooled) as replica:
+                for step in range(20):
+                    assert len(await replica.read(thread)) == step
+                    await replica.fill(b"%d" % step, thread=thread)
+                await replica.delete(thread)
+                await replica.fill(b"again", thread=thread)
+                await replica.store.upkeep.purge()
+
+        await asyncio.gather(*map(converse, "abcdef"))
+        async with open_admin(pooled) as admin:
+            verified = await admin.keys.verify(records=True)
+        assert (verified.records, verified.problems) == (6, [])
