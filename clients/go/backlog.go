@@ -1,0 +1,122 @@
+package replaystate
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"replaystate/pb"
+)
+
+const (
+	backlogAnswers    = 1000
+	backlogBytes      = 64 << 20
+	backlogRetryEvery = time.Second
+	backlogRetryFor   = 5 * time.Minute
+)
+
+type queued struct {
+	capture *pb.CaptureRequest
+	size    int
+	expiry  time.Time
+}
+
+// A backlog holds the Captures that wait for the service to come back, oldest first.
+type backlog struct {
+	send func(context.Context, *pb.CaptureRequest) (*pb.CaptureResponse, error)
+	// done is told once of each Capture that leaves the backlog.
+	done func(threadID string, reply *pb.CaptureResponse, err error)
+
+	mu      sync.Mutex
+	waiting []*queued
+	size    int
+	timer   *time.Timer
+}
+
+func (b *backlog) add(capture *pb.CaptureRequest) {
+	entry := &queued{capture, proto.Size(capture), time.Now().Add(backlogRetryFor)}
+	b.mu.Lock()
+	b.waiting = append(b.waiting, entry)
+	b.size += entry.size
+	if b.timer == nil {
+		b.timer = time.AfterFunc(backlogRetryEvery, b.retry)
+	}
+	b.mu.Unlock()
+	b.drop("the queue is full", func(*queued) bool {
+		return len(b.waiting) > backlogAnswers || b.size > backlogBytes
+	})
+}
+
+// flush delivers one thread's Captures, or all for an empty id. It stops at the first outage.
+func (b *backlog) flush(ctx context.Context, threadID string) error {
+	for entry := b.oldest(threadID); entry != nil; entry = b.oldest(threadID) {
+		reply, err := b.send(ctx, entry.capture)
+		if err != nil && (isOutage(err) || ended(ctx) != nil) {
+			return err
+		}
+		b.mu.Lock()
+		found := b.remove(entry) // Another flush may have been quicker.
+		b.mu.Unlock()
+		if found {
+			b.done(entry.capture.ThreadId, reply, err)
+		}
+	}
+	return nil
+}
+
+// close tries once more, and gives up on the rest.
+func (b *backlog) close(ctx context.Context) error {
+	err := b.flush(ctx, "")
+	b.drop("the hook closed while the service was down", func(*queued) bool { return true })
+	return err
+}
+
+func (b *backlog) retry() {
+	_ = b.flush(context.Background(), "") // The rest waits for the next round.
+	b.drop("the service stayed down", func(q *queued) bool { return time.Now().After(q.expiry) })
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if len(b.waiting) > 0 {
+		b.timer.Reset(backlogRetryEvery)
+	} else {
+		b.timer = nil
+	}
+}
+
+func (b *backlog) oldest(threadID string) *queued {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, entry := range b.waiting {
+		if threadID == "" || entry.capture.ThreadId == threadID {
+			return entry
+		}
+	}
+	return nil
+}
+
+// drop gives up on the oldest Captures while applies, which runs under the lock, holds.
+func (b *backlog) drop(why string, applies func(*queued) bool) {
+	var dropped []*queued
+	b.mu.Lock()
+	for len(b.waiting) > 0 && applies(b.waiting[0]) {
+		dropped = append(dropped, b.waiting[0])
+		b.remove(b.waiting[0])
+	}
+	b.mu.Unlock()
+	for _, entry := range dropped {
+		b.done(entry.capture.ThreadId, nil, errors.New(why))
+	}
+}
+
+func (b *backlog) remove(entry *queued) bool {
+	index := slices.Index(b.waiting, entry)
+	if index >= 0 {
+		b.waiting = slices.Delete(b.waiting, index, index+1)
+		b.size -= entry.size
+	}
+	return index >= 0
+}

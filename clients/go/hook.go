@@ -1,0 +1,185 @@
+package replaystate
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"slices"
+	"time"
+
+	"replaystate/pb"
+)
+
+// ThreadHeader is a request header that names the thread. A hook removes it before sending.
+const ThreadHeader = "X-Replaystate-Thread"
+
+type threadKey struct{}
+
+// WithThread returns a context whose model calls belong to the given thread.
+func WithThread(ctx context.Context, threadID string) context.Context {
+	return context.WithValue(ctx, threadKey{}, threadID)
+}
+
+// ThreadFrom returns the id given to [WithThread], or "".
+func ThreadFrom(ctx context.Context) string {
+	threadID, _ := ctx.Value(threadKey{}).(string)
+	return threadID
+}
+
+// Mode says how far a hook goes.
+type Mode string
+
+const (
+	// Enforce sends the prepared request, and the original one if Prepare fails.
+	Enforce Mode = "enforce"
+	// Observe sends the original request, and reports what Prepare would have done.
+	Observe Mode = "observe"
+	// Strict hands back answers without state, strips unknown state and fails closed.
+	Strict Mode = "strict"
+)
+
+// HookConfig sets up a [Hook]. The zero value works.
+type HookConfig struct {
+	// Client defaults to one set up from the environment, which closes with the hook.
+	Client *Client
+	// Mode defaults to [Enforce].
+	Mode Mode
+	// Timeout is the time that each call to the service may take. The default is 2 s.
+	Timeout time.Duration
+	// NeverDemote drops reasoning that cannot be restored, instead of demoting it to text.
+	NeverDemote bool
+	// OnEvent may be called from several goroutines at once. A panic in it is logged.
+	OnEvent func(Event)
+	// Logger defaults to [slog.Default].
+	Logger *slog.Logger
+}
+
+// Hook makes the Prepare, Capture and Recover calls for the requests that go through its
+// transports. It is safe for concurrent use.
+type Hook struct {
+	service    *service
+	ownsClient bool
+}
+
+// NewHook checks the token. An unreachable service is a warning, and in strict mode an error.
+func NewHook(ctx context.Context, config HookConfig) (_ *Hook, err error) {
+	mode := cmp.Or(config.Mode, Enforce)
+	if !slices.Contains([]Mode{Enforce, Observe, Strict}, mode) {
+		return nil, misconfigured("Mode must be one of enforce, observe, strict")
+	}
+	if config.Timeout < 0 {
+		return nil, misconfigured("Timeout must not be negative")
+	}
+	hook := &Hook{ownsClient: config.Client == nil}
+	if hook.ownsClient {
+		if config.Client, err = NewClient(Config{}); err != nil {
+			return nil, err
+		}
+	}
+	client := *config.Client // The same connections and memory, with less patience.
+	client.timeout = cmp.Or(config.Timeout, 2*time.Second)
+	if mode != Strict {
+		client.retryFor = 250 * time.Millisecond
+	}
+	s := &service{client: &client, mode: mode, neverDemote: config.NeverDemote}
+	s.notifier = &notifier{
+		logger:   cmp.Or(config.Logger, slog.Default()),
+		onEvent:  config.OnEvent,
+		warnedAt: map[BypassCause]time.Time{},
+	}
+	s.backlog.send, s.backlog.done = s.sendCapture, s.captured
+	hook.service = s
+	if err := hook.checkToken(ctx); err != nil {
+		_ = hook.Close(ctx) // Nothing is queued yet.
+		return nil, err
+	}
+	return hook, nil
+}
+
+func (h *Hook) checkToken(ctx context.Context) error {
+	strict := h.service.mode == Strict
+	token, err := h.service.client.CheckToken(ctx)
+	switch {
+	case isOutage(err) && !strict:
+		h.service.notifier.warn("", "the service cannot be reached", "error", err)
+	case err != nil:
+		return err
+	case !slices.Contains(token.Permissions, "replay"):
+		return fmt.Errorf("%w: the token lacks the permission replay", ErrAuthentication)
+	case token.Observe && strict:
+		return errTenantObserves
+	}
+	return nil
+}
+
+// Close delivers the Captures that are still queued. An error means that some were lost.
+func (h *Hook) Close(ctx context.Context) error {
+	if h.ownsClient {
+		defer h.service.client.Close()
+	}
+	h.service.breaker.record(nil)
+	return h.service.backlog.close(ctx)
+}
+
+// HTTPClient returns a client for a provider's SDK, on [http.DefaultTransport].
+func (h *Hook) HTTPClient() *http.Client { return &http.Client{Transport: h.Transport(nil, "")} }
+
+// Transport wraps base, or [http.DefaultTransport] if that is nil. The account is a stable label
+// for the credential's owner, never the key, and may be empty.
+func (h *Hook) Transport(base http.RoundTripper, account string) http.RoundTripper {
+	if base == nil {
+		base = http.DefaultTransport
+	}
+	return &transport{h.service, base, account}
+}
+
+type transport struct {
+	service *service
+	base    http.RoundTripper
+	account string
+}
+
+var errNoThread = misconfigured("no thread id: use WithThread, or the header %s", ThreadHeader)
+
+func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
+	threadID := cmp.Or(request.Header.Get(ThreadHeader), ThreadFrom(request.Context()))
+	if request.Header.Values(ThreadHeader) != nil {
+		request = request.Clone(request.Context())
+		request.Header.Del(ThreadHeader)
+	}
+	wire := wireOf(request.URL.Path)
+	if request.Method != http.MethodPost || request.Body == nil || wire == pb.Wire_WIRE_UNSPECIFIED {
+		return t.base.RoundTrip(request)
+	}
+	if threadID == "" {
+		if err := t.service.bypass("", BypassNoThread, errNoThread); err != nil {
+			request.Body.Close()
+			return nil, err
+		}
+		return t.base.RoundTrip(request)
+	}
+	body, err := io.ReadAll(request.Body)
+	request.Body.Close()
+	if err != nil {
+		return nil, err
+	}
+	u := request.URL
+	endpoint := url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path, RawPath: u.RawPath}
+	return (&exchange{
+		service:  t.service,
+		base:     t.base,
+		request:  request,
+		body:     body,
+		threadID: threadID,
+		target:   &pb.Target{Wire: wire, Url: endpoint.String(), Account: t.account},
+	}).run()
+}
+
+// CloseIdleConnections lets [http.Client.CloseIdleConnections] reach the wrapped transport.
+func (t *transport) CloseIdleConnections() {
+	(&http.Client{Transport: t.base}).CloseIdleConnections()
+}

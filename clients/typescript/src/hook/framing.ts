@@ -1,0 +1,100 @@
+/** The three ways in which providers frame a stream's JSON payloads. */
+
+import { EventStreamCodec } from "@smithy/core/event-streams";
+import { createParser } from "eventsource-parser";
+import { Wire } from "../gen/replaystate/v1/replaystate_pb.js";
+import { DONE, parseEvent } from "./wires.js";
+
+export interface Framing {
+  /** Makes a function that takes a stream's chunks in order, and emits each finished payload. */
+  decoder(emit: (event: string) => void): (chunk: Uint8Array) => void;
+  encode(events: string[], wire: Wire): Uint8Array;
+}
+
+/** Undefined for an answer that is not streamed. */
+export function framingOf(url: string, headers: Headers): Framing | undefined {
+  const type = headers.get("content-type")?.toLowerCase();
+  // The Codex backend names no type for its streams.
+  if (!type || type.startsWith("text/event-stream")) return serverSentEvents;
+  if (type.startsWith("application/vnd.amazon.eventstream")) return awsEventStream;
+  return url.endsWith(":streamGenerateContent") ? jsonArray : undefined;
+}
+
+const serverSentEvents: Framing = {
+  decoder(emit) {
+    const text = new TextDecoder();
+    const parser = createParser({ onEvent: ({ data }) => data && emit(data) });
+    return (chunk) => parser.feed(text.decode(chunk, { stream: true }));
+  },
+  encode(events, wire) {
+    if (wire === Wire.OPENAI_CHAT && events.at(-1) !== DONE) events = [...events, DONE];
+    const frames = events.map((event) => {
+      const { type } = parseEvent(event);
+      const name = typeof type === "string" && /^[\w.]+$/.test(type) ? `event: ${type}\n` : "";
+      return `${name}data: ${event.replace(/\r\n?|\n/g, "\ndata: ")}\n\n`;
+    });
+    return Buffer.from(frames.join(""));
+  },
+};
+
+/** Gemini without `alt=sse`. Payloads are cut out, since parsing would round big integers. */
+const jsonArray: Framing = {
+  decoder(emit) {
+    const text = new TextDecoder();
+    let [event, depth, quoted, escaped] = ["", 0, false, false];
+    return (chunk) => {
+      for (const char of text.decode(chunk, { stream: true })) {
+        if (depth === 0 && char !== "{") continue;
+        event += char;
+        if (escaped) escaped = false;
+        else if (char === "\\") escaped = true;
+        else if (char === '"') quoted = !quoted;
+        else if (!quoted && char === "{") depth++;
+        else if (!quoted && char === "}" && --depth === 0) {
+          emit(event);
+          event = "";
+        }
+      }
+    };
+  },
+  encode: (events) => Buffer.from(`[${events.join(",")}]`),
+};
+
+const codec = new EventStreamCodec(
+  (bytes: Uint8Array | string) => Buffer.from(bytes).toString(),
+  (text) => Buffer.from(text),
+);
+
+/** The service reads and writes each message as `{"<event type>": <payload>}`. */
+const awsEventStream: Framing = {
+  decoder(emit) {
+    let pending = Buffer.alloc(0);
+    return (chunk) => {
+      pending = Buffer.concat([pending, chunk]);
+      while (pending.length >= 4 && pending.length >= pending.readUInt32BE()) {
+        const length = pending.readUInt32BE();
+        const { headers, body } = codec.decode(pending.subarray(0, length));
+        pending = pending.subarray(length);
+        const name = (headers[":event-type"] ?? headers[":exception-type"])?.value;
+        emit(
+          `{${JSON.stringify(name ?? "unknownException")}:${Buffer.from(body).toString() || "{}"}}`,
+        );
+      }
+    };
+  },
+  encode(events) {
+    const frames = events.map((event) => {
+      const [name = ""] = Object.keys(parseEvent(event));
+      const kind = name.endsWith("Exception") ? "exception" : "event";
+      return codec.encode({
+        headers: {
+          ":message-type": { type: "string", value: kind },
+          [`:${kind}-type`]: { type: "string", value: name },
+          ":content-type": { type: "string", value: "application/json" },
+        },
+        body: Buffer.from(event.slice(event.indexOf(":") + 1, event.lastIndexOf("}"))),
+      });
+    });
+    return Buffer.concat(frames);
+  },
+};

@@ -1,0 +1,112 @@
+/** A `fetch` for provider SDKs that makes the Prepare, Capture and Recover calls. */
+
+import { create } from "@bufbuild/protobuf";
+import { Client } from "../client.js";
+import { ConfigurationError } from "../errors.js";
+import { TargetSchema } from "../gen/replaystate/v1/replaystate_pb.js";
+import { type HookEvent, type Logger, Notifier } from "./events.js";
+import { bytes, exchange } from "./exchange.js";
+import { MODES, type Mode, Service } from "./service.js";
+import { currentThread, THREAD_HEADER } from "./thread.js";
+import { wireOf } from "./wires.js";
+
+type Fetch = typeof globalThis.fetch;
+
+export interface FetchOptions {
+  /** A stable label for the credential's owner, never the key. */
+  account?: string;
+  /** Sends the requests. Defaults to the global `fetch`. */
+  fetch?: Fetch;
+}
+
+export interface HookOptions extends FetchOptions {
+  /** Defaults to a client set up from the environment, which closes with the hook. */
+  client?: Client;
+  /** Defaults to `enforce`. */
+  mode?: Mode;
+  /** The time that each call to the service may take. Defaults to 2 s. */
+  timeoutMs?: number;
+  /** Drop reasoning that cannot be restored, instead of demoting it to text. */
+  neverDemote?: boolean;
+  /** Asks a framework for the thread, if neither the header nor `withThread` names one. */
+  threadId?: () => string | undefined;
+  /** Is not awaited. What it throws is logged. */
+  onEvent?: (event: HookEvent) => unknown;
+  /** Defaults to `console`. */
+  logger?: Logger;
+}
+
+export interface Hook {
+  /** Give this to the provider's SDK. */
+  readonly fetch: Fetch;
+  /** A `fetch` with another account label or transport, for a second provider client. */
+  fetchFor(options: FetchOptions): Fetch;
+  /** Delivers the Captures that are still queued, if it can. */
+  close(): Promise<void>;
+}
+
+/** Checks the token. An unreachable service is a warning, and in strict mode an error. */
+export async function createHook(options: HookOptions = {}): Promise<Hook> {
+  const { mode = "enforce", timeoutMs = 2000, neverDemote = false, logger = console } = options;
+  if (!MODES.includes(mode))
+    throw new ConfigurationError(`mode must be one of ${MODES.join(", ")}`);
+  if (!(timeoutMs > 0)) throw new ConfigurationError("timeoutMs must be positive");
+  const client = options.client ?? new Client();
+  const notifier = new Notifier(logger, options.onEvent);
+  const service = new Service(client, notifier, { mode, timeoutMs, neverDemote });
+  await service.start();
+  return {
+    fetch: hookedFetch(service, options),
+    fetchFor: (overrides) => hookedFetch(service, { ...options, ...overrides }),
+    async close() {
+      await service.close();
+      if (!options.client) client.close();
+    },
+  };
+}
+
+function hookedFetch(service: Service, options: HookOptions): Fetch {
+  // Taken now, so that the hook itself can replace the global one.
+  const { account, fetch = globalThis.fetch } = options;
+  return async (input, init) => {
+    const request = typeof input === "object" && "url" in input ? input : undefined;
+    const headers = new Headers(init?.headers ?? request?.headers);
+    const named = headers.get(THREAD_HEADER);
+    if (named !== null) {
+      headers.delete(THREAD_HEADER);
+      init = { ...init, headers };
+    }
+    const url = URL.parse(request?.url ?? String(input));
+    const method = init?.method ?? request?.method;
+    const wire = url && method?.toUpperCase() === "POST" ? wireOf(url.pathname) : undefined;
+    if (!url || !wire) return fetch(input, init);
+
+    const threadId = named || currentThread() || options.threadId?.();
+    if (!threadId) {
+      const advice = `no thread id: use withThread, or the header ${THREAD_HEADER}`;
+      service.bypass("", "no_thread", new ConfigurationError(advice));
+      return fetch(input, init);
+    }
+
+    const given = init?.body;
+    const isText = typeof given === "string";
+    headers.delete("content-length");
+    return exchange(service, {
+      step: {
+        threadId,
+        target: create(TargetSchema, { wire, url: url.origin + url.pathname, account }),
+      },
+      body: isText
+        ? Buffer.from(given)
+        : await bytes(!given && request ? request : new Response(given)),
+      signed: headers.get("authorization")?.startsWith("AWS4-") ?? false,
+      signal: init?.signal ?? request?.signal,
+      // Wrappers that log or sign expect the kind of body that the SDK gave.
+      send: (body) => fetch(input, { ...init, headers, body: isText ? text(body) : body }),
+    });
+  };
+}
+
+function text(body: Uint8Array): string {
+  return Buffer.from(body.buffer, body.byteOffset, body.length).toString();
+}

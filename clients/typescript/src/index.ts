@@ -1,0 +1,19 @@
+export { Code } from "@connectrpc/connect";
+export { type CallOptions, Client, type ClientOptions, type Prepared } from "./client.js";
+export {
+  AuthenticationError,
+  ConfigurationError,
+  CorruptStateError,
+  DeadlineError,
+  InvalidRequestError,
+  LimitError,
+  RefusedError,
+  ReplayStateError,
+  UnavailableError,
+} from "./errors.js";
+export * from "./gen/replaystate/v1/replaystate_pb.js";
+export type { BypassCause, HookEvent, Logger } from "./hook/events.js";
+export { createHook, type FetchOptions, type Hook, type HookOptions } from "./hook/hook.js";
+export type { Mode } from "./hook/service.js";
+export { currentThread, THREAD_HEADER, withThread } from "./hook/thread.js";
+export type { Tls } from "./settings.js";
