@@ -15,7 +15,7 @@ Results carry the `Resolved` target, whose `profile.provider` is a bounded label
 
 from replaystate.replay.capture import Captured, capture
 from replaystate.replay.correct import correct
-from replaystate.replay.decide import Options
+from replaystate.replay.destination import Options
 from replaystate.replay.errors import CorruptState, ForeignConversation, ProfileError
 from replaystate.replay.inspect import Inspection, inspect
 from replaystate.replay.outcomes import Action, Outcome, Reason, Repair, RepairKind

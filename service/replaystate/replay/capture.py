@@ -9,9 +9,9 @@ from replaystate.replay import derived
 from replaystate.replay.binding import lead_of
 from replaystate.replay.carrier import CarrierHash, call_mark, carrier_of, issued_calls, layout_of
 from replaystate.replay.context import twin_of
+from replaystate.replay.conversation import compaction_marks
 from replaystate.replay.profiles import ProfileBook, Resolved
 from replaystate.replay.records import NewRecord, Receipt, Turn, Twin, encode
-from replaystate.replay.render import compaction_marks
 from replaystate.replay.targets import Origin, Target, model_name, with_model
 from replaystate.wires import WIRES, digests, state
 from replaystate.wires.base import Answer

@@ -6,7 +6,7 @@ from hashlib import sha256
 from replaystate.wires import digests
 from replaystate.wires.exact_json import canonical
 from replaystate.wires.message import Kind, Part
-from replaystate.wires.state import ID_SEPARATOR
+from replaystate.wires.state import base_id
 
 _COUNTER = re.compile(r"(?:.*[_:.-]|[a-z]{0,4})\d{1,4}")
 _SPELLING = b"_-+/="
@@ -69,7 +69,7 @@ def issued_calls(parts: list[Part]) -> list[Part]:
 
 
 def call_mark(call_id: str) -> bytes:
-    base = call_id.partition(ID_SEPARATOR)[0]
+    base = base_id(call_id)
     return digests.digest(b"call", digests.encode(base)) if base else b""
 
 

@@ -7,7 +7,14 @@ from replaystate.replay.context import Context
 from replaystate.wires.base import Wire
 from replaystate.wires.exact_json import Object
 from replaystate.wires.shapes import value_at, without
-from replaystate.wires.state import ID_SEPARATOR, block_shape, opaque_values, public_id, put_field
+from replaystate.wires.state import (
+    ID_SEPARATOR,
+    base_id,
+    block_shape,
+    opaque_values,
+    public_id,
+    put_field,
+)
 
 _SIGNATURES = ("thoughtSignature", "thought_signature")
 
@@ -17,10 +24,6 @@ class ClientItem(NamedTuple):
     blocks: list[Object]
     answered: list[str]  # The calls whose results it holds, by public id.
     held_state: bool
-
-
-def base_id(call_id: str) -> str:
-    return call_id.partition(ID_SEPARATOR)[0]
 
 
 def rewrite(wire: Wire, item: Object, call_ids: Mapping[str, str], context: Context) -> ClientItem:

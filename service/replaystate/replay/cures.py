@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from replaystate.replay.profiles import Profile, ProfileBook, Resolved
-from replaystate.replay.records import Cure, Sent
+from replaystate.replay.records import Cure, Sent, Turn
 
 
 def _rejecting(field: str) -> Callable[[Profile], Profile]:
@@ -30,6 +30,9 @@ class Cured:
     learned: tuple[str, ...]
     quarantined_before: int
     quarantines_unknown: bool
+
+    def quarantines(self, turn: Turn) -> bool:
+        return (turn.asked.prepared_at if turn.asked else turn.stored_at) < self.quarantined_before
 
 
 def cures_for(target: Resolved, cures: list[Cure], book: ProfileBook) -> Cured:

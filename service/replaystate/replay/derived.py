@@ -7,7 +7,7 @@ from replaystate.replay.records import Turn
 from replaystate.wires import digests
 from replaystate.wires.base import Wire
 from replaystate.wires.message import Kind, Message, split_think, think_sections
-from replaystate.wires.state import reasoning_of
+from replaystate.wires.state import IN_CALL_ID, base_id, reasoning_of
 
 DEMOTION_CAP = 32_000
 """Characters. Stored digests depend on it."""
@@ -57,10 +57,20 @@ def without_head(wire: Wire, message: Message, length: int) -> Message:
     return message.with_parts([*message.parts[:at], *kept, *message.parts[at + 1 :]])
 
 
-def without_folded(wire: Wire, message: Message, turn: Turn) -> Message:
-    """Take out the `<think>` sections into which a client folded this turn's reasoning."""
-    if not think_sections(message.parts):
-        return message
+def without_traces(wire: Wire, message: Message, turn: Turn) -> Message:
+    """Take out what a client made of this turn's state inside its public content."""
+    if think_sections(message.parts):
+        message = _without_folded(wire, message, turn)
+    # What is left of a signature in a call id may be too short to look like one.
+    if any(piece.path == IN_CALL_ID for piece in turn.pieces):
+        parts = [
+            wire.with_call_id(p, base_id(p.call_id)) if p.call_id else p for p in message.parts
+        ]
+        message = message.with_parts(parts)
+    return message
+
+
+def _without_folded(wire: Wire, message: Message, turn: Turn) -> Message:
     reasoning = digests.squeeze(reasoning_of(turn.pieces))
     own = set(turn.own_think)
     parts = []

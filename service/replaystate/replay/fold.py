@@ -7,19 +7,19 @@ from typing import Any, NamedTuple
 from replaystate.replay import client_items
 from replaystate.replay.binding import Binding
 from replaystate.replay.context import Context
-from replaystate.replay.decide import Destination
+from replaystate.replay.destination import Destination
 from replaystate.replay.index import Index, Lookup
 from replaystate.replay.match import Fit, Matcher
 from replaystate.replay.outcomes import Action, Outcome, Reason, Repair, RepairKind
 from replaystate.replay.records import Turn
-from replaystate.replay.render import TurnRenderer
+from replaystate.replay.render import render
 from replaystate.replay.segments import Finder, Found, Segment, located, segments_of
 from replaystate.replay.splice import Splicer
 from replaystate.replay.tally import Tally
 from replaystate.wires.body import Item
 from replaystate.wires.errors import BadInput
 from replaystate.wires.exact_json import Json
-from replaystate.wires.state import ID_SEPARATOR
+from replaystate.wires.state import ID_SEPARATOR, base_id
 
 MARKS_KEPT = 4
 """Clients rewrite their last few messages on each step, as when they move a cache marker."""
@@ -139,13 +139,13 @@ class Fold:
 
     def _turn(self, found: Found) -> list[Json]:
         progress, match, index = self.progress, found.match, found.items[0].index
-        rendered = TurnRenderer(found, self.to, self.lookup).render(progress.binding)
+        rendered = render(found, self.to, self.lookup, progress.binding)
         self._matcher.accept(match, progress.context)
         if match.turn:
             progress.speaker = match.turn
             if match.fit is Fit.EXACT:
                 progress.tally.reach(match.turn)
-        was_missing = bool(match.turn and match.turn.pieces and not match.seen.message.pieces)
+        was_missing = match.stateful_turn is not None and not match.seen.message.pieces
         for action, reason in rendered.outcomes:
             self._note(Outcome(action, reason, index, False, was_missing))
         self.repairs += [Repair(kind, index) for kind in rendered.repairs]
@@ -153,7 +153,7 @@ class Fold:
         progress.restored_bytes += rendered.restored_bytes
         for part in rendered.parts:
             if part.call_id:
-                progress.call_ids[client_items.base_id(part.call_id)] = part.call_id
+                progress.call_ids[base_id(part.call_id)] = part.call_id
         if progress.binding:
             progress.binding.add_assistant(rendered.parts, rendered.opaque)
         if progress.really_sent:

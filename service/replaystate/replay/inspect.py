@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from replaystate.replay.cures import cures_for
-from replaystate.replay.decide import is_quarantined
 from replaystate.replay.profiles import ProfileBook
 from replaystate.replay.targets import Origin
 from replaystate.replay.thread import Thread
@@ -56,7 +55,7 @@ def inspect(thread: Thread, book: ProfileBook, after: int = 0) -> Inspection:
             sum(piece.opaque for piece in turn.pieces),
             len(reasoning_of(turn.pieces)),
             len(turn.call_ids),
-            bool(turn.pieces) and is_quarantined(turn, cured[turn.origin]),
+            bool(turn.pieces) and cured[turn.origin].quarantines(turn),
         )
         for number, turn in enumerate(page, after + 1)
     ]

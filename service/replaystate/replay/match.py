@@ -63,6 +63,13 @@ class Match:
     seen: Sighting
     turn: Turn | None = None
 
+    @property
+    def stateful_turn(self) -> Turn | None:
+        """The captured turn, if it has state and this is its place in the request."""
+        return (
+            self.turn if self.turn and self.turn.pieces and self.fit is not Fit.REPEATED else None
+        )
+
 
 class Matcher:
     """Uses only a message and what precedes it, so a history's matches never depend on its end."""

@@ -4,11 +4,10 @@ from dataclasses import dataclass, replace
 
 from msgspec import structs
 
-from replaystate.replay.decide import Destination, has_all_item_ids
+from replaystate.replay import item_ids
+from replaystate.replay.destination import Destination
 from replaystate.replay.outcomes import RepairKind
 from replaystate.replay.records import Sent, Turn
-from replaystate.wires import digests
-from replaystate.wires.exact_json import dump
 from replaystate.wires.message import Kind, Message
 from replaystate.wires.shapes import without
 from replaystate.wires.state import SENTINEL, Holder, Piece, put_field, readable_values
@@ -61,36 +60,22 @@ class Repairer:
     def _pair_item_ids(self, draft: Draft) -> None:
         """An id ties an item to its reasoning, so a turn has all its ids or none."""
         message, rule = draft.message, self._to.profile.item_ids
-        if any(part.kind is Kind.REFERENCE for part in message.parts):
+        has_ids = any(map(item_ids.is_removable, message.parts))
+        if message.refers or not (has_ids or any(piece.id for piece in draft.pieces)):
             return
         if rule == "absent" or draft.lost_state:
-            is_whole = False
-        elif not draft.pieces:
-            is_whole = draft.turn is not None or rule == "free"
+            may_stay = False
+        elif rule == "free":
+            may_stay = True
+            self.sent |= Sent.LOOSE_ITEM_IDS.value if has_ids and draft.turn is None else 0
+        elif draft.turn:
+            may_stay = not draft.pieces or item_ids.are_intact(message, draft.turn)
         else:
-            tied = draft.turn is not None or all(piece.id for piece in draft.pieces)
-            is_whole = rule == "free" or (tied and has_all_item_ids(message, draft.turn))
-        named = [
-            part.item_id != "" and part.kind in (Kind.TEXT, Kind.CALL) for part in message.parts
-        ]
-        if is_whole:
-            if any(named) and draft.turn is None and rule == "free":
-                self.sent |= Sent.LOOSE_ITEM_IDS.value
-            return
-        if any(named):
-            draft.message = message.with_parts(
-                [
-                    replace(part, block=without(part.block, "id"), item_id="") if has_id else part
-                    for part, has_id in zip(message.parts, named, strict=True)
-                ]
-            )
-        if any(named) or any(piece.id for piece in draft.pieces):
-            # A hosted item cannot give up its id, so the reasoning before it keeps its own.
-            hosted = {digests.of_id(p.item_id) for p in message.parts if p.kind is Kind.HOSTED}
-            draft.pieces = [
-                piece if rule == "paired" and piece.follower in hosted else _anonymous(piece)
-                for piece in draft.pieces
-            ]
+            is_tied = bool(draft.pieces) and all(piece.id for piece in draft.pieces)
+            may_stay = is_tied and item_ids.are_intact(message, None)
+        if not may_stay:
+            paired = rule == "paired"
+            draft.message, draft.pieces = item_ids.remove(message, draft.pieces, paired=paired)
             self.done[RepairKind.ITEM_IDS_REMOVED] = None
 
     def _lead_with_reasoning(self, draft: Draft) -> None:
@@ -143,12 +128,6 @@ def _omit_copies(draft: Draft) -> None:
             for piece in draft.pieces
             if piece.shape not in _FIELDS_SENT or piece.value not in texts
         ]
-
-
-def _anonymous(piece: Piece) -> Piece:
-    if not piece.id or piece.shape == "reference":
-        return piece
-    return structs.replace(piece, json=dump(without(piece.value, "id")), id=b"")
 
 
 def _first_call_end(message: Message) -> int:

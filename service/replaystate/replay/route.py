@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from replaystate.replay.decide import Destination, Options
+from replaystate.replay.destination import Destination, Options
 from replaystate.replay.errors import ForeignConversation
 from replaystate.replay.outcomes import Action, Reason
-from replaystate.replay.prepare import fold_request
 from replaystate.replay.profiles import ProfileBook
 from replaystate.replay.records import Turn
+from replaystate.replay.resume import fold_request
 from replaystate.replay.targets import Target
 from replaystate.replay.thread import Thread
 from replaystate.wires.errors import BadInput

@@ -12,7 +12,7 @@ from replaystate.wires import digests
 from replaystate.wires.base import Wire
 from replaystate.wires.body import Item
 from replaystate.wires.errors import BadInput
-from replaystate.wires.message import Kind, Message
+from replaystate.wires.message import Message
 
 
 @dataclass(slots=True)
@@ -63,7 +63,7 @@ class Finder:
     def whole(self, run: list[Item], context: Context) -> tuple[Message, Match | None]:
         """The usual case: the run is one turn."""
         message = self.read(run)
-        if any(part.kind is Kind.REFERENCE for part in message.parts):
+        if message.refers:
             return message, None
         return message, self._matcher.exact(message, context)
 
@@ -85,7 +85,7 @@ class Finder:
             if last > at and self._lookup.has(carrier.digest()):
                 items = [item for segment in segments[at : last + 1] for item in segment.run]
                 match = self._matcher.exact(self.read(items), context)
-                if match and match.fit is Fit.EXACT and match.turn and match.turn.pieces:
+                if match and match.fit is Fit.EXACT and match.stateful_turn:
                     return Found(items, match), last
             is_open = self._lookup.has(OPENING + carrier.digest())
             if not is_open or not all(map(self._is_results, segments[last].clients)):
@@ -97,7 +97,7 @@ class Finder:
 
     def within(self, run: list[Item], message: Message, context: Context) -> Iterator[Found]:
         """The turns of a run that is not one captured turn. The caller accepts each in turn."""
-        if any(part.kind is Kind.REFERENCE for part in message.parts):
+        if message.refers:
             yield from self._by_reference(run, context)
             return
         singles = [self.read([item]) for item in run] if len(run) > 1 else []
@@ -164,7 +164,7 @@ class Finder:
             groups[-1].append(item)
         for items in groups:
             message = self.read(items)
-            if any(part.kind is Kind.REFERENCE for part in message.parts):
+            if message.refers:
                 yield Found(items, self._matcher.referenced(message))
             else:
                 match = self._matcher.exact(message, context)

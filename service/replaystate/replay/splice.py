@@ -14,6 +14,10 @@ class Edit(NamedTuple):
     end: int
     data: bytes
 
+    @property
+    def growth(self) -> int:
+        return len(self.data) - (self.end - self.start)
+
 
 class Splicer:
     def __init__(self) -> None:
@@ -24,7 +28,7 @@ class Splicer:
 
     def edit(self, start: int, end: int, data: bytes) -> None:
         self.edits.append(Edit(start, end, data))
-        self.growth += len(data) - (end - start)
+        self.growth += self.edits[-1].growth
         self.weight += len(data)
 
     def replace(self, given: list[Item], sent: list[Json]) -> None:

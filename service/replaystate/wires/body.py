@@ -32,6 +32,7 @@ class Cut(NamedTuple):
     offset: int
     items: int
     bom: int
+    history_start: int
     fields: Object
     spans: dict[str, Span]
 
@@ -45,13 +46,19 @@ class Body:
     spans: dict[str, Span] = field(default_factory=dict)  # Of the values in `fields`.
     head: tuple[str, ...] | None = None  # The fields before the history, if there is a history.
     bom: int = 0  # The length of a byte order mark.
+    history_start: int = 0
     closing: int = 0  # Where the last brace stands.
 
     def cut_after(self, item: Item) -> Cut:
         head = self.head or ()
         fields = {name: self.fields[name] for name in head}
         return Cut(
-            item.end, item.index + 1, self.bom, fields, {name: self.spans[name] for name in head}
+            item.end,
+            item.index + 1,
+            self.bom,
+            self.history_start,
+            fields,
+            {name: self.spans[name] for name in head},
         )
 
 
@@ -74,7 +81,7 @@ class _Reader:
         body = self._body
         if self._cut:
             body.fields, body.spans = dict(self._cut.fields), dict(self._cut.spans)
-            body.bom = self._cut.bom
+            body.bom, body.history_start = self._cut.bom, self._cut.history_start
             self._read_items(self._cut.items)
         else:
             self._at = int(self._text.startswith(BOM))
@@ -102,6 +109,7 @@ class _Reader:
             if body.head is not None or name in body.fields:
                 raise WrongShape(f"request.{name}", "occurs twice")
             if self._take("["):
+                body.history_start = self._here()
                 self._read_items(0)
                 return
         self._peek()

@@ -84,6 +84,10 @@ class Message:
     def is_empty(self) -> bool:
         return all(part.is_blank for part in self.parts)
 
+    @property
+    def refers(self) -> bool:
+        return any(part.kind is Kind.REFERENCE for part in self.parts)
+
     def with_parts(self, parts: list[Part]) -> "Message":
         return replace(self, parts=parts, edited=True)
 

@@ -12,7 +12,7 @@ import msgspec
 from replaystate.wires import digests
 from replaystate.wires.errors import MalformedState
 from replaystate.wires.exact_json import Json, Object, dump, parse
-from replaystate.wires.shapes import without
+from replaystate.wires.shapes import value_at, without
 
 SENTINEL = "skip_thought_signature_validator"
 REDACTED = "[redacted]"
@@ -92,6 +92,27 @@ class Piece(msgspec.Struct, array_like=True, gc=False):
     def value(self) -> Json:
         return parse(self.json, "state")
 
+    @property
+    def is_reference(self) -> bool:
+        return self.shape == "reference"
+
+    @property
+    def is_private(self) -> bool:
+        """Opaque, or an id under which a provider keeps something opaque."""
+        return bool(self.opaque or (self.id and self.is_summary))
+
+    @property
+    def is_summary(self) -> bool:
+        """A block that lacks the ciphertext or signature which would make it state to replay."""
+        is_bare = self.holder is Holder.BLOCK and not self.opaque
+        return is_bare and self.shape != "reasoning_text_item"
+
+    def formats(self) -> list[str]:
+        """The upstream dialects that OpenRouter names for the opaque values."""
+        entries = self.value if self.shape == "reasoning_details" and self.opaque else None
+        names = [value_at(entry, ("format",)) for entry in entries] if type(entries) is list else []
+        return [name for name in names if type(name) is str and name != "unknown"]
+
     @classmethod
     def of(cls, holder: Holder, path: tuple[str, ...], value: Json) -> "Piece":
         return cls(holder, path, dump(value))
@@ -153,6 +174,11 @@ def put_field(node: Object, path: tuple[str, ...], value: Json) -> Object:
         inner = node.get(key)
         value = put_field(inner if type(inner) is dict else {}, path[1:], value)
     return node | {key: value}
+
+
+def base_id(call_id: str) -> str:
+    """What a call and its result share, whichever of them holds a signature."""
+    return call_id.partition(ID_SEPARATOR)[0]
 
 
 def public_id(call_id: str, *, signed: bool = False) -> str:

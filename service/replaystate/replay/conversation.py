@@ -1,0 +1,28 @@
+"""Items that stand for conversation, which can be neither dropped nor sent to another issuer."""
+
+from replaystate.replay.destination import Destination
+from replaystate.replay.errors import ForeignConversation
+from replaystate.replay.index import COMPACTION, Lookup
+from replaystate.replay.segments import Found
+from replaystate.wires import digests
+from replaystate.wires.message import Kind, Part
+
+
+def compaction_marks(part: Part) -> list[bytes]:
+    blob = part.block.get("encrypted_content")
+    marks = [digests.of_opaque(blob)] if type(blob) is str and blob else []
+    return [*marks, digests.of_id(part.item_id)] if part.item_id else marks
+
+
+def check_readable(found: Found, to: Destination, lookup: Lookup) -> None:
+    for part in found.match.seen.message.parts:
+        if part.kind is Kind.COMPACTION:
+            what, keys = "a compaction item", [COMPACTION + m for m in compaction_marks(part)]
+        elif part.kind is Kind.REFERENCE:
+            what, keys = "a referenced item", [digests.of_id(part.item_id)]
+        else:
+            continue
+        issuers = next(filter(None, map(lookup.all, keys)), None)
+        if issuers and not any(map(to.issued, issuers)):
+            item = next((i for i in found.items if i.value is part.block), found.items[0])
+            raise ForeignConversation(f"request.{to.wire.history_field}[{item.index}]", what)

@@ -1,0 +1,48 @@
+"""All that a turn's fate depends on, besides the history before it."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from replaystate.replay.binding import Setting
+from replaystate.replay.cures import Cured
+from replaystate.replay.profiles import Profile, ProfileBook, Resolved
+from replaystate.replay.records import Turn
+from replaystate.wires.base import Wire
+from replaystate.wires.state import Piece
+
+
+class Options(NamedTuple):
+    keep_unknown_state: bool = False
+    observe: bool = False
+    never_demote: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Destination:
+    wire: Wire
+    target: Resolved
+    profile: Profile  # With the repairs that the thread has learned.
+    cured: Cured
+    options: Options
+    setting: Setting
+    stateless: bool
+    upstreams: tuple[str, ...]
+    book: ProfileBook
+
+    def issued(self, turn: Turn) -> bool:
+        if self.book.resolve(turn.origin).issuer != self.target.issuer:
+            return False
+        if not (self.upstreams and turn.upstream) or turn.upstream in self.upstreams:
+            return True
+        return turn.asked is not None and turn.asked.upstreams == self.upstreams
+
+    def reads(self, piece: Piece) -> bool:
+        """Whether a piece that was never captured has a shape that this target reads."""
+        profile, shape = self.profile, piece.shape
+        if not profile.replays or shape not in self.wire.shapes or shape in profile.rejects:
+            return False
+        if profile.reads is not None and shape not in profile.reads:
+            return False
+        return not profile.formats or all(
+            name.startswith(profile.formats) for name in piece.formats()
+        )

@@ -1,0 +1,88 @@
+"""OpenAI's item ids, which tie each reasoning item to the item after it and to stored state."""
+
+from dataclasses import replace
+
+from msgspec import structs
+
+from replaystate.replay.destination import Destination
+from replaystate.replay.records import Turn
+from replaystate.wires import digests
+from replaystate.wires.exact_json import dump
+from replaystate.wires.message import Kind, Message, Part
+from replaystate.wires.shapes import without
+from replaystate.wires.state import Piece
+
+_NO_ID = digests.of_id("")
+
+
+def are_intact(message: Message, turn: Turn | None) -> bool:
+    """Whether the text and calls still have their ids. Without a turn, any id will do."""
+    ids = [part.item_id for part in message.parts if part.size or part.kind is Kind.REFERENCE]
+    if turn is None:
+        return all(ids)
+    return not turn.item_ids or set(turn.item_ids).issuperset(map(digests.of_id, ids))
+
+
+def lacks_blob(to: Destination, message: Message, turn: Turn | None) -> bool:
+    """Whether the target needs ciphertext that is missing, and cannot look it up by id."""
+    if not to.profile.needs_blob:
+        return False
+    summaries = [piece for piece in (turn or message).pieces if piece.is_summary]
+    return bool(summaries) and not (
+        (turn is None or turn.stored)
+        and not to.stateless
+        and to.profile.item_ids != "absent"
+        and all(piece.id for piece in summaries)
+        and are_intact(message, turn)
+    )
+
+
+def sendable(to: Destination, message: Message, turn: Turn | None) -> list[Piece]:
+    """The turn's state, or else the message's own, as its ids allow it to be sent."""
+    pieces = (turn or message).pieces
+    if to.wire.has_messages:
+        return pieces
+    if to.profile.item_ids != "free":  # Reasoning is refused without the item that followed it.
+        lost = (
+            {b"", *turn.hosted} - _ids(message.parts) - {_NO_ID} if turn and turn.hosted else {b""}
+        )
+        pieces = [piece for piece in pieces if piece.follower not in lost]
+    references = {piece.id: piece for piece in message.pieces if piece.is_reference}
+    if references and turn and turn.stored and not to.stateless:
+        pieces = [_as_reference(piece, references.get(piece.id)) for piece in pieces]
+    return pieces
+
+
+def has_orphan(message: Message, turn: Turn) -> bool:
+    """Whether another turn's reasoning item trails this one."""
+    trailing = {piece.id for piece in message.pieces if piece.id and not piece.follower}
+    return bool(trailing) and not trailing <= {piece.id for piece in turn.pieces}
+
+
+def is_removable(part: Part) -> bool:
+    """A hosted item is refused without its id."""
+    return bool(part.item_id) and part.kind in (Kind.TEXT, Kind.CALL)
+
+
+def remove(message: Message, pieces: list[Piece], *, paired: bool) -> tuple[Message, list[Piece]]:
+    """Take the ids off a turn. If they are `paired`, those before a hosted item stay."""
+    parts = [
+        replace(part, block=without(part.block, "id"), item_id="") if is_removable(part) else part
+        for part in message.parts
+    ]
+    hosted = _ids([part for part in parts if part.kind is Kind.HOSTED]) if paired else set()
+    return message.with_parts(parts), [p if p.follower in hosted else _anonymous(p) for p in pieces]
+
+
+def _ids(parts: list[Part]) -> set[bytes]:
+    return {digests.of_id(part.item_id) for part in parts if part.item_id}
+
+
+def _anonymous(piece: Piece) -> Piece:
+    if not piece.id or piece.is_reference:
+        return piece
+    return structs.replace(piece, json=dump(without(piece.value, "id")), id=b"")
+
+
+def _as_reference(piece: Piece, reference: Piece | None) -> Piece:
+    return structs.replace(piece, path=reference.path, json=reference.json) if reference else piece
