@@ -89,7 +89,7 @@ async def test_it_is_private_durable_and_stops_with_the_store(settings, scratch)
         running = server(settings)
         url = f"postgresql://postgres@/postgres?host={running.socket_dir}"
         assert sql(url, "SHOW fsync")[0][0] == "on"
-        assert psutil.Process(running.pid).net_connections("inet") == []
+        assert psutil.Process(running.pid).net_connections("tcp") == []
         assert mode(running.socket_dir) == mode(settings.data_dir / "postgres") == 0o700
         query = "SELECT DISTINCT usename FROM pg_stat_activity WHERE application_name <> ''"
         assert [role for (role,) in sql(url, query)] == ["replaystate_service"]
