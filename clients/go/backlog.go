@@ -27,9 +27,9 @@ type queued struct {
 
 // A backlog holds the Captures that wait for the service to come back, oldest first.
 type backlog struct {
-	send func(context.Context, *pb.CaptureRequest) (*pb.CaptureResponse, error)
-	// done is told once of each Capture that leaves the backlog.
-	done func(threadID string, reply *pb.CaptureResponse, err error)
+	send      func(context.Context, *pb.CaptureRequest) (*pb.CaptureResponse, error)
+	delivered func(*pb.CaptureRequest, *pb.CaptureResponse)
+	lost      func(*pb.CaptureRequest, Cause, error)
 
 	mu      sync.Mutex
 	waiting []*queued
@@ -46,23 +46,28 @@ func (b *backlog) add(capture *pb.CaptureRequest) {
 		b.timer = time.AfterFunc(backlogRetryEvery, b.retry)
 	}
 	b.mu.Unlock()
-	b.drop("the queue is full", func(*queued) bool {
+	b.drop(LossQueueFull, func(*queued) bool {
 		return len(b.waiting) > backlogAnswers || b.size > backlogBytes
 	})
 }
 
-// flush delivers one thread's Captures, or all for an empty id. It stops at the first outage.
+// flush delivers one thread's Captures, or all for an empty id, until the service is unavailable.
 func (b *backlog) flush(ctx context.Context, threadID string) error {
-	for entry := b.oldest(threadID); entry != nil; entry = b.oldest(threadID) {
+	for _, entry := range b.list(threadID) {
 		reply, err := b.send(ctx, entry.capture)
-		if err != nil && (isOutage(err) || ended(ctx) != nil) {
+		if errors.Is(err, ErrUnavailable) || (err != nil && ended(ctx) != nil) {
 			return err
+		}
+		if isOutage(err) {
+			continue // One answer that the service fails on holds up no other.
 		}
 		b.mu.Lock()
 		found := b.remove(entry) // Another flush may have been quicker.
 		b.mu.Unlock()
-		if found {
-			b.done(entry.capture.ThreadId, reply, err)
+		if found && err == nil {
+			b.delivered(entry.capture, reply)
+		} else if found {
+			b.lost(entry.capture, LossRefused, err)
 		}
 	}
 	return nil
@@ -71,13 +76,13 @@ func (b *backlog) flush(ctx context.Context, threadID string) error {
 // close tries once more, and gives up on the rest.
 func (b *backlog) close(ctx context.Context) error {
 	err := b.flush(ctx, "")
-	b.drop("the hook closed while the service was down", func(*queued) bool { return true })
+	b.drop(LossClosed, func(*queued) bool { return true })
 	return err
 }
 
 func (b *backlog) retry() {
 	_ = b.flush(context.Background(), "") // The rest waits for the next round.
-	b.drop("the service stayed down", func(q *queued) bool { return time.Now().After(q.expiry) })
+	b.drop(LossExpired, func(q *queued) bool { return time.Now().After(q.expiry) })
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if len(b.waiting) > 0 {
@@ -87,19 +92,19 @@ func (b *backlog) retry() {
 	}
 }
 
-func (b *backlog) oldest(threadID string) *queued {
+func (b *backlog) list(threadID string) (entries []*queued) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, entry := range b.waiting {
 		if threadID == "" || entry.capture.ThreadId == threadID {
-			return entry
+			entries = append(entries, entry)
 		}
 	}
-	return nil
+	return entries
 }
 
 // drop gives up on the oldest Captures while applies, which runs under the lock, holds.
-func (b *backlog) drop(why string, applies func(*queued) bool) {
+func (b *backlog) drop(cause Cause, applies func(*queued) bool) {
 	var dropped []*queued
 	b.mu.Lock()
 	for len(b.waiting) > 0 && applies(b.waiting[0]) {
@@ -108,7 +113,7 @@ func (b *backlog) drop(why string, applies func(*queued) bool) {
 	}
 	b.mu.Unlock()
 	for _, entry := range dropped {
-		b.done(entry.capture.ThreadId, nil, errors.New(why))
+		b.lost(entry.capture, cause, nil)
 	}
 }
 

@@ -10,10 +10,7 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-const (
-	failuresToOpen = 3
-	probeEvery     = 5 * time.Second
-)
+const failuresToOpen = 3
 
 var errCircuitOpen = fmt.Errorf("%w: the circuit breaker is open", ErrUnavailable)
 
@@ -24,9 +21,20 @@ func isOutage(err error) bool {
 
 // A breaker spares requests the wait for a service that keeps failing.
 type breaker struct {
+	cooldown time.Duration
+
 	mu       sync.Mutex
 	failures int
 	probeAt  time.Time
+}
+
+func (b *breaker) run(call func() error) error {
+	if !b.admits() {
+		return errCircuitOpen
+	}
+	err := call()
+	b.record(err)
+	return err
 }
 
 func (b *breaker) admits() bool {
@@ -36,7 +44,7 @@ func (b *breaker) admits() bool {
 		if time.Now().Before(b.probeAt) {
 			return false
 		}
-		b.probeAt = time.Now().Add(probeEvery)
+		b.probeAt = time.Now().Add(b.cooldown)
 	}
 	return true
 }
@@ -46,7 +54,7 @@ func (b *breaker) record(err error) {
 	defer b.mu.Unlock()
 	if isOutage(err) {
 		b.failures++
-		b.probeAt = time.Now().Add(probeEvery)
+		b.probeAt = time.Now().Add(b.cooldown)
 	} else if err == nil || errors.As(err, new(*Error)) {
 		b.failures = 0
 	}

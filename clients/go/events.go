@@ -20,28 +20,38 @@ const (
 	Recovered   EventKind = "recovered"
 )
 
-// BypassCause says why a request was sent unprepared.
-type BypassCause string
+// Cause says why a request was sent unprepared, or why a Capture was lost.
+type Cause string
 
 // The causes of a bypass.
 const (
-	BypassNoThread    BypassCause = "no_thread"
-	BypassError       BypassCause = "error"
-	BypassTimeout     BypassCause = "timeout"
-	BypassCircuitOpen BypassCause = "circuit_open"
+	BypassNoThread    Cause = "no_thread"
+	BypassError       Cause = "error"
+	BypassTimeout     Cause = "timeout"
+	BypassCircuitOpen Cause = "circuit_open"
+)
+
+// The causes of a lost Capture.
+const (
+	LossRefused    Cause = "refused"
+	LossQueueFull  Cause = "queue_full"
+	LossExpired    Cause = "expired"
+	LossClosed     Cause = "closed"
+	LossUnreadable Cause = "unreadable"
 )
 
 // Event is what [HookConfig.OnEvent] gets. Which fields are set depends on Kind.
 type Event struct {
 	Kind     EventKind
 	ThreadID string
+	Target   *pb.Target
 
 	Outcomes []*pb.TurnOutcome // Prepared
 	Repairs  []*pb.Repair      // Prepared
 	Observed bool              // Prepared: the original request was sent.
 
-	Cause BypassCause // Bypassed
-	Err   error       // Bypassed, CaptureLost
+	Cause Cause // Bypassed, CaptureLost
+	Err   error // The failure behind Cause, if any.
 
 	Reasoning string            // Captured: the readable reasoning.
 	Ignored   map[string]uint32 // Captured: replayed reasoning that the provider ignored.
@@ -59,7 +69,7 @@ type notifier struct {
 	onEvent func(Event)
 
 	mu       sync.Mutex
-	warnedAt map[BypassCause]time.Time
+	warnedAt map[Cause]time.Time
 }
 
 func (n *notifier) emit(e Event) {
@@ -95,14 +105,14 @@ func (n *notifier) log(e Event) {
 	case len(e.Ignored) > 0:
 		n.warn(e.ThreadID, "the provider ignored replayed reasoning", "counts", e.Ignored)
 	case e.Kind == CaptureLost:
-		n.warn(e.ThreadID, "an answer was not captured", "error", e.Err)
+		n.warn(e.ThreadID, "an answer was not captured", "cause", e.Cause, "error", e.Err)
 	case e.Kind == Recovered && e.Verdict != pb.Verdict_VERDICT_UNRELATED:
 		n.warn(e.ThreadID, "the provider rejected reasoning state",
 			"rejection", e.Rejection, "advice", e.Advice)
 	}
 }
 
-func (n *notifier) isDue(cause BypassCause) bool {
+func (n *notifier) isDue(cause Cause) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if time.Since(n.warnedAt[cause]) < bypassWarningEvery {

@@ -73,7 +73,7 @@ func (e *exchange) attempt() (*http.Response, error) {
 func (e *exchange) send() (_ *http.Response, err error) {
 	request := e.request.Clone(e.request.Context())
 	if strings.HasPrefix(request.Header.Get("Authorization"), "AWS4-") {
-		err = e.service.bypass(e.threadID, BypassError, errSigned)
+		err = e.service.bypass(e.threadID, e.target, BypassError, errSigned)
 	} else {
 		e.prepared, err = e.service.prepare(request.Context(),
 			&pb.PrepareRequest{ThreadId: e.threadID, Target: e.target, Request: e.body})
@@ -134,7 +134,7 @@ func (e *exchange) whole(response *http.Response) error {
 		e.service.capture(ctx, e.answer(body, nil))
 		return nil
 	}
-	reply, err := e.service.captureStrictly(ctx, e.answer(body, nil))
+	reply, err := e.service.captureOrFail(ctx, e.answer(body, nil))
 	clean := reply.GetResponse()
 	if err == nil && len(clean) == 0 {
 		clean, err = e.service.redact(ctx, body)
@@ -154,16 +154,14 @@ func (e *exchange) liveStream(response *http.Response, t *transcript) error {
 		if e.recover(http.StatusOK, event) {
 			return errSendAgain
 		}
-		return nil
+		body.settled = t.ends
 	}
 	body.settle = func() {
 		switch {
-		case t.failure != nil:
-			e.service.captured(e.threadID, nil, t.failure)
+		case len(t.events) == 0:
+			e.service.lose(e.answer(nil, nil), LossUnreadable, t.failure)
 		case t.ending == failed:
 			e.recover(http.StatusOK, t.errorEvent())
-		case len(t.events) == 0:
-			e.service.captured(e.threadID, nil, errors.New("the stream held no events"))
 		default:
 			e.service.capture(e.request.Context(), e.answer(nil, t.events))
 		}
@@ -172,7 +170,7 @@ func (e *exchange) liveStream(response *http.Response, t *transcript) error {
 }
 
 func (e *exchange) heldStream(response *http.Response, t *transcript) error {
-	for chunk := make([]byte, chunkBytes); t.failure == nil && t.ending != failed; {
+	for chunk := make([]byte, chunkBytes); !t.broken(); {
 		n, err := response.Body.Read(chunk)
 		t.add(chunk[:n])
 		if err == io.EOF {
@@ -181,7 +179,7 @@ func (e *exchange) heldStream(response *http.Response, t *transcript) error {
 			return err
 		}
 	}
-	t.end()
+	t.stop(io.EOF)
 	response.Body.Close()
 	events, err := e.withoutState(t)
 	if err != nil {
@@ -197,7 +195,7 @@ func (e *exchange) heldStream(response *http.Response, t *transcript) error {
 
 func (e *exchange) withoutState(t *transcript) ([][]byte, error) {
 	ctx := e.request.Context()
-	if t.failure != nil || len(t.events) == 0 {
+	if len(t.events) == 0 {
 		return nil, t.failure
 	}
 	if event := t.errorEvent(); event != nil {
@@ -207,7 +205,7 @@ func (e *exchange) withoutState(t *transcript) ([][]byte, error) {
 		redacted, err := e.service.redact(ctx, event)
 		return [][]byte{redacted}, err
 	}
-	reply, err := e.service.captureStrictly(ctx, e.answer(nil, t.events))
+	reply, err := e.service.captureOrFail(ctx, e.answer(nil, t.events))
 	return reply.GetEvents(), err
 }
 

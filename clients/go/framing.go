@@ -25,12 +25,11 @@ type framing interface {
 // framingOf returns nil for an answer that is not streamed.
 func framingOf(url string, header http.Header) framing {
 	switch kind := strings.ToLower(header.Get("Content-Type")); {
-	// The Codex backend names no type for its streams.
-	case kind == "", strings.HasPrefix(kind, "text/event-stream"):
-		return &serverSentEvents{}
-	case strings.HasPrefix(kind, "application/vnd.amazon.eventstream"):
+	case strings.Contains(kind, "amazon.eventstream"):
 		return &awsEventStream{}
-	case strings.HasSuffix(url, ":streamGenerateContent"):
+	case !strings.Contains(kind, "json"): // Not every stream names its type.
+		return &serverSentEvents{}
+	case strings.HasSuffix(strings.TrimSuffix(url, "/"), "streamGenerateContent"):
 		return &jsonArray{}
 	}
 	return nil
@@ -55,7 +54,7 @@ func (s *serverSentEvents) decode(chunk []byte) (events [][]byte, _ error) {
 			}
 			s.line = nil
 		default:
-			if event := bytes.Join(s.data, []byte("\n")); len(event) > 0 {
+			if event := bytes.TrimSpace(bytes.Join(s.data, []byte("\n"))); len(event) > 0 {
 				events = append(events, event)
 			}
 			s.data = nil

@@ -50,6 +50,9 @@ type HookConfig struct {
 	Mode Mode
 	// Timeout is the time that each call to the service may take. The default is 2 s.
 	Timeout time.Duration
+	// BreakerCooldown is the time between trials of a service that has been failing. The default
+	// is 5 s.
+	BreakerCooldown time.Duration
 	// NeverDemote drops reasoning that cannot be restored, instead of demoting it to text.
 	NeverDemote bool
 	// OnEvent may be called from several goroutines at once. A panic in it is logged.
@@ -82,16 +85,17 @@ func NewHook(ctx context.Context, config HookConfig) (_ *Hook, err error) {
 	}
 	client := *config.Client // The same connections and memory, with less patience.
 	client.timeout = cmp.Or(config.Timeout, 2*time.Second)
+	s := &service{client: &client, mode: mode, neverDemote: config.NeverDemote}
 	if mode != Strict {
 		client.retryFor = 250 * time.Millisecond
+		s.breaker.cooldown = cmp.Or(config.BreakerCooldown, 5*time.Second)
 	}
-	s := &service{client: &client, mode: mode, neverDemote: config.NeverDemote}
 	s.notifier = &notifier{
 		logger:   cmp.Or(config.Logger, slog.Default()),
 		onEvent:  config.OnEvent,
-		warnedAt: map[BypassCause]time.Time{},
+		warnedAt: map[Cause]time.Time{},
 	}
-	s.backlog.send, s.backlog.done = s.sendCapture, s.captured
+	s.backlog = backlog{send: s.sendCapture, delivered: s.captured, lost: s.lose}
 	hook.service = s
 	if err := hook.checkToken(ctx); err != nil {
 		_ = hook.Close(ctx) // Nothing is queued yet.
@@ -121,7 +125,6 @@ func (h *Hook) Close(ctx context.Context) error {
 	if h.ownsClient {
 		defer h.service.client.Close()
 	}
-	h.service.breaker.record(nil)
 	return h.service.backlog.close(ctx)
 }
 
@@ -155,8 +158,11 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	if request.Method != http.MethodPost || request.Body == nil || wire == pb.Wire_WIRE_UNSPECIFIED {
 		return t.base.RoundTrip(request)
 	}
+	u := request.URL
+	endpoint := url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path, RawPath: u.RawPath}
+	target := &pb.Target{Wire: wire, Url: endpoint.String(), Account: t.account}
 	if threadID == "" {
-		if err := t.service.bypass("", BypassNoThread, errNoThread); err != nil {
+		if err := t.service.bypass("", target, BypassNoThread, errNoThread); err != nil {
 			request.Body.Close()
 			return nil, err
 		}
@@ -167,15 +173,13 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	u := request.URL
-	endpoint := url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path, RawPath: u.RawPath}
 	return (&exchange{
 		service:  t.service,
 		base:     t.base,
 		request:  request,
 		body:     body,
 		threadID: threadID,
-		target:   &pb.Target{Wire: wire, Url: endpoint.String(), Account: t.account},
+		target:   target,
 	}).run()
 }
 

@@ -28,32 +28,34 @@ func (s *service) prepare(ctx context.Context, in *pb.PrepareRequest) (*pb.Prepa
 	in.KeepUnknownState, in.Observe = s.mode != Strict, s.mode == Observe
 	in.NeverDemote = s.neverDemote
 	var reply *pb.PrepareResponse
-	err := s.backlog.flush(ctx, in.ThreadId)
-	if err == nil {
-		err = s.reporting(func(report *pb.ClientReport) (err error) {
+	err := s.breaker.run(func() error {
+		if err := s.backlog.flush(ctx, in.ThreadId); err != nil {
+			return err
+		}
+		return s.reporting(func(report *pb.ClientReport) (err error) {
 			in.ClientReport = report
 			reply, err = s.client.Prepare(ctx, in)
 			return err
 		})
-	}
+	})
 	switch {
 	case err == nil && reply.Observed && s.mode == Strict:
 		return nil, errTenantObserves
 	case err == nil:
-		s.notifier.emit(Event{Kind: Prepared, ThreadID: in.ThreadId,
+		s.notifier.emit(Event{Kind: Prepared, ThreadID: in.ThreadId, Target: in.Target,
 			Outcomes: reply.Outcomes, Repairs: reply.Repairs, Observed: reply.Observed})
 		return reply, nil
 	case ended(ctx) != nil, errors.Is(err, ErrRefused) && s.mode != Observe:
 		return nil, err
 	case errors.Is(err, errCircuitOpen):
-		return nil, s.bypass(in.ThreadId, BypassCircuitOpen, err)
+		return nil, s.bypass(in.ThreadId, in.Target, BypassCircuitOpen, err)
 	case errors.Is(err, ErrDeadline):
-		return nil, s.bypass(in.ThreadId, BypassTimeout, err)
+		return nil, s.bypass(in.ThreadId, in.Target, BypassTimeout, err)
 	}
-	return nil, s.bypass(in.ThreadId, BypassError, err)
+	return nil, s.bypass(in.ThreadId, in.Target, BypassError, err)
 }
 
-var bypassCounts = map[BypassCause]*pb.ClientReport{
+var bypassCounts = map[Cause]*pb.ClientReport{
 	BypassNoThread:    {BypassedNoThread: 1},
 	BypassError:       {BypassedError: 1},
 	BypassTimeout:     {BypassedTimeout: 1},
@@ -61,51 +63,54 @@ var bypassCounts = map[BypassCause]*pb.ClientReport{
 }
 
 // bypass notes that a request goes out as it is. Strict mode returns why instead.
-func (s *service) bypass(threadID string, cause BypassCause, why error) error {
+func (s *service) bypass(threadID string, target *pb.Target, cause Cause, why error) error {
 	if s.mode == Strict {
 		return why
 	}
 	s.unreported.add(bypassCounts[cause])
-	s.notifier.emit(Event{Kind: Bypassed, ThreadID: threadID, Cause: cause, Err: why})
+	s.notifier.emit(Event{Kind: Bypassed, ThreadID: threadID, Target: target, Cause: cause, Err: why})
 	return nil
 }
 
 // capture never fails a paid answer, and goes on if the application cancels its request.
 func (s *service) capture(ctx context.Context, in *pb.CaptureRequest) {
-	if reply, err := s.sendCapture(context.WithoutCancel(ctx), in); isOutage(err) {
+	if _, err := s.captureOrFail(context.WithoutCancel(ctx), in); isOutage(err) {
 		s.backlog.add(in)
-	} else {
-		s.captured(in.ThreadId, reply, err)
+	} else if err != nil {
+		s.lose(in, LossRefused, err)
 	}
 }
 
-// captureStrictly returns the answer without state, or fails.
-func (s *service) captureStrictly(
+func (s *service) captureOrFail(
 	ctx context.Context, in *pb.CaptureRequest,
-) (*pb.CaptureResponse, error) {
-	in.ReturnEvents = len(in.Events) > 0
-	reply, err := s.sendCapture(ctx, in)
+) (reply *pb.CaptureResponse, err error) {
+	in.ReturnEvents = s.mode == Strict && len(in.Events) > 0
+	err = s.breaker.run(func() (err error) {
+		reply, err = s.sendCapture(ctx, in)
+		return err
+	})
 	if err == nil {
-		s.captured(in.ThreadId, reply, nil)
+		s.captured(in, reply)
 	}
 	return reply, err
 }
 
-// captured notes that a Capture has arrived, or is lost.
-func (s *service) captured(threadID string, reply *pb.CaptureResponse, err error) {
-	if err != nil {
-		s.unreported.add(&pb.ClientReport{LostCaptures: 1})
-		s.notifier.emit(Event{Kind: CaptureLost, ThreadID: threadID, Err: err})
-		return
-	}
-	s.notifier.emit(Event{
-		Kind: Captured, ThreadID: threadID, Reasoning: reply.Reasoning, Ignored: reply.Ignored})
+func (s *service) captured(in *pb.CaptureRequest, reply *pb.CaptureResponse) {
+	s.breaker.record(nil)
+	s.notifier.emit(Event{Kind: Captured, ThreadID: in.ThreadId, Target: in.Target,
+		Reasoning: reply.Reasoning, Ignored: reply.Ignored})
+}
+
+func (s *service) lose(in *pb.CaptureRequest, cause Cause, err error) {
+	s.unreported.add(&pb.ClientReport{LostCaptures: 1})
+	s.notifier.emit(
+		Event{Kind: CaptureLost, ThreadID: in.ThreadId, Target: in.Target, Cause: cause, Err: err})
 }
 
 // recover says whether to prepare and send again.
 func (s *service) recover(ctx context.Context, in *pb.RecoverRequest) bool {
 	var reply *pb.RecoverResponse
-	err := s.guarded(func() (err error) {
+	err := s.breaker.run(func() (err error) {
 		reply, err = s.client.Recover(context.WithoutCancel(ctx), in)
 		return err
 	})
@@ -113,7 +118,7 @@ func (s *service) recover(ctx context.Context, in *pb.RecoverRequest) bool {
 		s.notifier.warn(in.ThreadId, "Recover failed", "error", err)
 		return false
 	}
-	s.notifier.emit(Event{Kind: Recovered, ThreadID: in.ThreadId,
+	s.notifier.emit(Event{Kind: Recovered, ThreadID: in.ThreadId, Target: in.Target,
 		Verdict: reply.Verdict, Rejection: reply.Rejection, Advice: reply.Advice})
 	return reply.Verdict == pb.Verdict_VERDICT_RETRY
 }
@@ -140,22 +145,11 @@ func (s *service) sendCapture(
 
 // reporting lends the unreported counts to a call, and takes them back if it fails.
 func (s *service) reporting(call func(*pb.ClientReport) error) error {
-	return s.guarded(func() error {
-		report := s.unreported.take()
-		err := call(report)
-		if err != nil && report != nil {
-			s.unreported.add(report)
-		}
-		return err
-	})
-}
-
-func (s *service) guarded(call func() error) error {
-	if s.mode != Strict && !s.breaker.admits() {
-		return errCircuitOpen
+	report := s.unreported.take()
+	err := call(report)
+	if err != nil && report != nil {
+		s.unreported.add(report)
 	}
-	err := call()
-	s.breaker.record(err)
 	return err
 }
 

@@ -1,6 +1,7 @@
 package replaystate
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"sync"
@@ -16,44 +17,57 @@ type transcript struct {
 	events  [][]byte
 	ending  ending
 	failure error // Why the stream cannot be captured.
+	// Counts the times that the stream seemed over. Each of Gemini's candidates has its own end.
+	ends int
 }
 
 func (t *transcript) add(chunk []byte) {
+	if t.broken() {
+		return
+	}
 	events, err := t.framing.decode(chunk)
 	if t.size += len(chunk); t.size > maxMessageBytes {
 		err = fmt.Errorf("%w: the stream is over 64 MiB", ErrLimit)
 	}
 	if err != nil {
 		t.failure, t.events = err, nil
+		t.ends++
 		return
 	}
 	for _, event := range events {
-		if t.ending != failed { // So an error is the last event.
-			t.events = append(t.events, event)
-			t.ending = max(t.ending, endingOf(t.wire, event))
+		if t.broken() || (t.ends > 0 && bytes.Equal(event, doneEvent)) {
+			continue
+		}
+		t.events = append(t.events, event)
+		ending := endingOf(t.wire, event)
+		if t.ending = max(t.ending, ending); ending >= terminal {
+			t.ends++
 		}
 	}
 }
 
-// end ends an event that the stream left without its blank line.
-func (t *transcript) end() {
-	if !t.settled() {
-		t.add([]byte("\n\n"))
+// stop notes the error that ended the reading, which is io.EOF at the stream's end.
+func (t *transcript) stop(err error) {
+	if err == io.EOF {
+		t.add([]byte("\n\n")) // The last event may lack its blank line.
+	}
+	if err == io.EOF || t.ending == complete {
+		t.ends = max(t.ends, 1)
 	}
 }
 
-// settled says that later chunks cannot matter to Capture.
-func (t *transcript) settled() bool { return t.failure != nil || t.ending >= terminal }
+// broken says that later chunks cannot matter.
+func (t *transcript) broken() bool { return t.failure != nil || t.ending == failed }
 
 func (t *transcript) errorEvent() []byte {
-	if t.ending != failed {
+	if t.ending != failed || t.failure != nil {
 		return nil
 	}
 	return t.events[len(t.events)-1]
 }
 
-// A relay passes on each chunk of a stream as it arrives. It calls settle at most once, and before
-// the application has the chunk that ends the answer.
+// A relay passes on each chunk of a stream as it arrives. It calls settle before the application
+// has a chunk that ends the answer.
 type relay struct {
 	body io.ReadCloser
 	// The first chunk, which the transcript already holds, and the error that came with it.
@@ -63,6 +77,7 @@ type relay struct {
 	mu         sync.Mutex // Close may interrupt Read.
 	transcript *transcript
 	settle     func()
+	settled    int
 }
 
 func (r *relay) Read(p []byte) (n int, err error) {
@@ -88,18 +103,12 @@ func (r *relay) Close() error {
 func (r *relay) note(chunk []byte, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.settle == nil {
-		return
+	r.transcript.add(chunk)
+	if err != nil {
+		r.transcript.stop(err)
 	}
-	t := r.transcript
-	if !t.settled() {
-		t.add(chunk)
-	}
-	if err == io.EOF {
-		t.end()
-	}
-	if err == io.EOF || t.settled() || (err != nil && t.ending == complete) {
+	if r.settled < r.transcript.ends {
+		r.settled = r.transcript.ends
 		r.settle()
-		r.settle, r.transcript = nil, nil
 	}
 }

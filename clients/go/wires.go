@@ -19,8 +19,9 @@ var paths = map[pb.Wire]*regexp.Regexp{
 }
 
 func wireOf(path string) pb.Wire {
+	path = strings.TrimSuffix(path, "/")
 	for wire, pattern := range paths {
-		if pattern.MatchString(path) {
+		if pattern.MatchString(path) && !strings.HasSuffix(path, "/count-tokens:rawPredict") {
 			return wire
 		}
 	}

@@ -12,7 +12,7 @@ export {
   UnavailableError,
 } from "./errors.js";
 export * from "./gen/replaystate/v1/replaystate_pb.js";
-export type { BypassCause, HookEvent, Logger } from "./hook/events.js";
+export type { BypassCause, HookEvent, Logger, LossCause } from "./hook/events.js";
 export { createHook, type FetchOptions, type Hook, type HookOptions } from "./hook/hook.js";
 export type { Mode } from "./hook/service.js";
 export { currentThread, THREAD_HEADER, withThread } from "./hook/thread.js";

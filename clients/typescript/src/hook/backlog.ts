@@ -1,91 +1,92 @@
-import type { CaptureRequest } from "../gen/replaystate/v1/replaystate_pb.js";
+import { UnavailableError } from "../errors.js";
+import type { CaptureResponse, Target } from "../gen/replaystate/v1/replaystate_pb.js";
 import { isOutage } from "./breaker.js";
+import type { LossCause } from "./events.js";
 
 const MAX_ANSWERS = 1000;
 const MAX_BYTES = 64 * 2 ** 20;
 const RETRY_EVERY_MS = 1000;
 const RETRY_FOR_MS = 300_000;
 
+/** One model call. It has no receipt after a bypass. */
+export interface Step {
+  threadId: string;
+  target: Target;
+  receipt?: Uint8Array;
+}
+
+export type Answer = Step & { response?: Uint8Array; events?: Uint8Array[] };
+
+interface Courier {
+  send(answer: Answer, deadline?: number): Promise<CaptureResponse>;
+  delivered(answer: Answer, reply: CaptureResponse): void;
+  lost(answer: Answer, cause: LossCause, error?: Error): void;
+}
+
 /** Captures that wait for the service to come back, oldest first. */
 export class Backlog {
-  #expiries = new Map<CaptureRequest, number>();
-  #sending = new Map<CaptureRequest, Promise<void>>();
+  #expiries = new Map<Answer, number>();
   #bytes = 0;
   #timer: NodeJS.Timeout | undefined;
-  #send: (capture: CaptureRequest) => Promise<unknown>;
-  #lose: (threadId: string, error: Error) => void;
+  #courier: Courier;
 
-  constructor(
-    send: (capture: CaptureRequest) => Promise<unknown>,
-    lose: (threadId: string, error: Error) => void,
-  ) {
-    this.#send = send;
-    this.#lose = lose;
+  constructor(courier: Courier) {
+    this.#courier = courier;
   }
 
-  add(capture: CaptureRequest): void {
-    this.#expiries.set(capture, performance.now() + RETRY_FOR_MS);
-    this.#bytes += size(capture);
-    this.#drop(
-      () => this.#expiries.size > MAX_ANSWERS || this.#bytes > MAX_BYTES,
-      "the queue is full",
-    );
+  add(answer: Answer): void {
+    this.#expiries.set(answer, performance.now() + RETRY_FOR_MS);
+    this.#bytes += size(answer);
+    this.#drop("queue_full", () => this.#expiries.size > MAX_ANSWERS || this.#bytes > MAX_BYTES);
     this.#schedule();
   }
 
-  /** Delivers one thread's Captures, or all. Rejects at the first outage. */
-  async flush(threadId?: string): Promise<void> {
-    for (const capture of this.#expiries.keys()) {
-      if (threadId !== undefined && capture.threadId !== threadId) continue;
-      const sending = this.#sending.get(capture) ?? this.#deliver(capture);
-      this.#sending.set(capture, sending);
-      await sending;
+  /** Delivers one thread's Captures, or all. Rejects as soon as the service is unavailable. */
+  async flush(threadId?: string, deadline?: number): Promise<void> {
+    for (const answer of this.#expiries.keys()) {
+      if (threadId !== undefined && answer.threadId !== threadId) continue;
+      try {
+        const reply = await this.#courier.send(answer, deadline);
+        if (this.#remove(answer)) this.#courier.delivered(answer, reply);
+      } catch (error) {
+        if (error instanceof UnavailableError) throw error;
+        if (isOutage(error)) continue; // One answer that the service fails on holds up no other.
+        if (this.#remove(answer)) this.#courier.lost(answer, "refused", error as Error);
+      }
     }
   }
 
   /** Tries once more, and gives up on the rest. */
   async close(): Promise<void> {
     await this.flush().catch(() => {});
-    this.#drop(() => true, "the hook closed while the service was down");
-    clearTimeout(this.#timer);
-  }
-
-  #deliver(capture: CaptureRequest): Promise<void> {
-    return this.#send(capture)
-      .then(
-        () => void this.#remove(capture),
-        (error) => {
-          if (isOutage(error)) throw error;
-          if (this.#remove(capture)) this.#lose(capture.threadId, error);
-        },
-      )
-      .finally(() => this.#sending.delete(capture));
+    this.#drop("closed", () => true);
   }
 
   #schedule(): void {
     this.#timer ??= setTimeout(async () => {
       await this.flush().catch(() => {}); // The rest waits for the next round.
-      this.#drop((expiry) => expiry < performance.now(), "the service stayed down");
+      this.#drop("expired", (expiry) => expiry < performance.now());
       this.#timer = undefined;
       if (this.#expiries.size > 0) this.#schedule();
     }, RETRY_EVERY_MS).unref();
   }
 
-  #drop(applies: (expiry: number) => boolean, why: string): void {
-    for (const [capture, expiry] of this.#expiries) {
+  #drop(cause: LossCause, applies: (expiry: number) => boolean): void {
+    for (const [answer, expiry] of this.#expiries) {
       if (!applies(expiry)) return;
-      this.#remove(capture);
-      this.#lose(capture.threadId, new Error(why));
+      this.#remove(answer);
+      this.#courier.lost(answer, cause);
     }
   }
 
-  #remove(capture: CaptureRequest): boolean {
-    const found = this.#expiries.delete(capture);
-    if (found) this.#bytes -= size(capture);
+  /** False if another flush was quicker. */
+  #remove(answer: Answer): boolean {
+    const found = this.#expiries.delete(answer);
+    if (found) this.#bytes -= size(answer);
     return found;
   }
 }
 
-function size({ response, events }: CaptureRequest): number {
-  return events.reduce((sum, event) => sum + event.length, response.length);
+function size({ response, events = [] }: Answer): number {
+  return events.reduce((sum, event) => sum + event.length, response?.length ?? 0);
 }

@@ -2,7 +2,6 @@ import { Code } from "@connectrpc/connect";
 import { ReplayStateError, UnavailableError } from "../errors.js";
 
 const FAILURES_TO_OPEN = 3;
-const PROBE_EVERY_MS = 5000;
 
 export class CircuitOpenError extends UnavailableError {}
 
@@ -18,13 +17,18 @@ export function isOutage(error: unknown): error is ReplayStateError {
 export class Breaker {
   #failures = 0;
   #probeAt = 0;
+  #cooldownMs: number;
+
+  constructor(cooldownMs: number) {
+    this.#cooldownMs = cooldownMs;
+  }
 
   async run<Reply>(call: () => Promise<Reply>): Promise<Reply> {
     if (this.#failures >= FAILURES_TO_OPEN) {
       if (performance.now() < this.#probeAt) {
         throw new CircuitOpenError("the circuit breaker is open");
       }
-      this.#probeAt = performance.now() + PROBE_EVERY_MS;
+      this.#probeAt = performance.now() + this.#cooldownMs;
     }
     try {
       const reply = await call();
@@ -33,7 +37,7 @@ export class Breaker {
     } catch (error) {
       if (isOutage(error)) {
         this.#failures++;
-        this.#probeAt = performance.now() + PROBE_EVERY_MS;
+        this.#probeAt = performance.now() + this.#cooldownMs;
       } else if (error instanceof ReplayStateError) {
         this.#failures = 0;
       }

@@ -4,18 +4,20 @@ import {
   Action,
   Reason,
   type Repair,
+  type Target,
   type TurnOutcome,
   Verdict,
 } from "../gen/replaystate/v1/replaystate_pb.js";
 
 export type BypassCause = "no_thread" | "error" | "timeout" | "circuit_open";
+export type LossCause = "refused" | "queue_full" | "expired" | "closed" | "unreadable";
 
 /** `threadId` is empty for the bypass `no_thread`. */
-export type HookEvent = { threadId: string } & (
+export type HookEvent = { threadId: string; target: Target } & (
   | { kind: "prepared"; outcomes: TurnOutcome[]; repairs: Repair[]; observed: boolean }
   | { kind: "bypassed"; cause: BypassCause; error: Error }
   | { kind: "captured"; reasoning: string; ignored: Record<string, number> }
-  | { kind: "capture_lost"; error: Error }
+  | { kind: "capture_lost"; cause: LossCause; error?: Error }
   | { kind: "recovered"; verdict: Verdict; rejection: string; advice: string }
 );
 
@@ -69,7 +71,7 @@ export class Notifier {
         yield `the provider ignored replayed reasoning: ${JSON.stringify(event.ignored)}`;
         break;
       case "capture_lost":
-        yield `an answer was not captured: ${event.error.message}`;
+        yield `an answer was not captured (${event.cause})${event.error ? `: ${event.error.message}` : ""}`;
         break;
       case "recovered":
         if (event.verdict === Verdict.UNRELATED) break;

@@ -1,8 +1,9 @@
 /** One model call: Prepare, send, then Capture or Recover. */
 
 import { InvalidRequestError, ReplayStateError } from "../errors.js";
+import type { Step } from "./backlog.js";
 import { type Framing, framingOf } from "./framing.js";
-import type { Service, Step } from "./service.js";
+import type { Service } from "./service.js";
 import { relay, Transcript } from "./stream.js";
 
 /** Statuses that are about the credential, the quota or the clock. */
@@ -58,7 +59,7 @@ class Attempt {
     const { body, signed, signal } = this.#call;
     if (signed) {
       const error = new InvalidRequestError("a request signed with SigV4 cannot be changed");
-      this.#service.bypass(this.#step.threadId, "error", error);
+      this.#service.bypass(this.#step, "error", error);
       return body;
     }
     const prepared = await this.#service.prepare(this.#step, body, signal);
@@ -74,12 +75,12 @@ class Attempt {
   }
 
   async #whole(response: Response): Promise<Response> {
-    const answer = { response: await bytes(response) };
+    const answer = { ...this.#step, response: await bytes(response) };
     if (!this.#service.strict) {
-      await this.#service.capture(this.#step, answer);
+      await this.#service.capture(answer);
       return withBody(response, answer.response);
     }
-    const { response: clean } = await this.#service.captureStrictly(this.#step, answer);
+    const { response: clean } = await this.#service.captureOrFail(answer);
     return rewritten(response, clean.length ? clean : await this.#service.redact(answer.response));
   }
 
@@ -97,10 +98,9 @@ class Attempt {
     const settle = async () => {
       const { error, failure, events } = transcript;
       if (failedAtOnce) return;
-      if (failure) this.#service.lose(this.#step.threadId, failure);
-      else if (error) await this.#recover(200, error);
-      else if (events.length) await this.#service.capture(this.#step, { events });
-      else this.#service.lose(this.#step.threadId, new Error("the stream held no events"));
+      if (error) await this.#recover(200, error);
+      else if (events.length) await this.#service.capture({ ...this.#step, events: [...events] });
+      else this.#service.lose(this.#step, "unreadable", failure);
     };
     return withBody(response, relay(first, reader, transcript, settle));
   }
@@ -119,7 +119,7 @@ class Attempt {
     if (error && (await this.#recover(200, error))) return undefined;
     if (error) events = [await this.#service.redact(error)];
     else if (events.length)
-      ({ events } = await this.#service.captureStrictly(this.#step, { events }));
+      ({ events } = await this.#service.captureOrFail({ ...this.#step, events }));
     if (events.length === 0) throw new ReplayStateError("the provider's stream was cut short");
     const texts = events.map((event) => Buffer.from(event).toString());
     return rewritten(response, framing.encode(texts, wire));

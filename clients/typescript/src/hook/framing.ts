@@ -13,17 +13,16 @@ export interface Framing {
 
 /** Undefined for an answer that is not streamed. */
 export function framingOf(url: string, headers: Headers): Framing | undefined {
-  const type = headers.get("content-type")?.toLowerCase();
-  // The Codex backend names no type for its streams.
-  if (!type || type.startsWith("text/event-stream")) return serverSentEvents;
-  if (type.startsWith("application/vnd.amazon.eventstream")) return awsEventStream;
-  return url.endsWith(":streamGenerateContent") ? jsonArray : undefined;
+  const type = headers.get("content-type")?.toLowerCase() ?? "";
+  if (type.includes("amazon.eventstream")) return awsEventStream;
+  if (!type.includes("json")) return serverSentEvents; // Not every stream names its type.
+  return /streamGenerateContent\/?$/.test(url) ? jsonArray : undefined;
 }
 
 const serverSentEvents: Framing = {
   decoder(emit) {
     const text = new TextDecoder();
-    const parser = createParser({ onEvent: ({ data }) => data && emit(data) });
+    const parser = createParser({ onEvent: ({ data }) => data.trim() && emit(data.trim()) });
     return (chunk) => parser.feed(text.decode(chunk, { stream: true }));
   },
   encode(events, wire) {

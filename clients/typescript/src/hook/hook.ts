@@ -26,6 +26,8 @@ export interface HookOptions extends FetchOptions {
   mode?: Mode;
   /** The time that each call to the service may take. Defaults to 2 s. */
   timeoutMs?: number;
+  /** The time between trials of a service that has been failing. Defaults to 5 s. */
+  breakerCooldownMs?: number;
   /** Drop reasoning that cannot be restored, instead of demoting it to text. */
   neverDemote?: boolean;
   /** Asks a framework for the thread, if neither the header nor `withThread` names one. */
@@ -47,13 +49,19 @@ export interface Hook {
 
 /** Checks the token. An unreachable service is a warning, and in strict mode an error. */
 export async function createHook(options: HookOptions = {}): Promise<Hook> {
-  const { mode = "enforce", timeoutMs = 2000, neverDemote = false, logger = console } = options;
+  const { mode = "enforce", timeoutMs = 2000, neverDemote = false } = options;
+  const { breakerCooldownMs = 5000, logger = console } = options;
   if (!MODES.includes(mode))
     throw new ConfigurationError(`mode must be one of ${MODES.join(", ")}`);
   if (!(timeoutMs > 0)) throw new ConfigurationError("timeoutMs must be positive");
   const client = options.client ?? new Client();
   const notifier = new Notifier(logger, options.onEvent);
-  const service = new Service(client, notifier, { mode, timeoutMs, neverDemote });
+  const service = new Service(client, notifier, {
+    mode,
+    timeoutMs,
+    breakerCooldownMs,
+    neverDemote,
+  });
   await service.start();
   return {
     fetch: hookedFetch(service, options),
@@ -82,9 +90,10 @@ function hookedFetch(service: Service, options: HookOptions): Fetch {
     if (!url || !wire) return fetch(input, init);
 
     const threadId = named || currentThread() || options.threadId?.();
+    const target = create(TargetSchema, { wire, url: url.origin + url.pathname, account });
     if (!threadId) {
       const advice = `no thread id: use withThread, or the header ${THREAD_HEADER}`;
-      service.bypass("", "no_thread", new ConfigurationError(advice));
+      service.bypass({ threadId: "", target }, "no_thread", new ConfigurationError(advice));
       return fetch(input, init);
     }
 
@@ -92,10 +101,7 @@ function hookedFetch(service: Service, options: HookOptions): Fetch {
     const isText = typeof given === "string";
     headers.delete("content-length");
     return exchange(service, {
-      step: {
-        threadId,
-        target: create(TargetSchema, { wire, url: url.origin + url.pathname, account }),
-      },
+      step: { threadId, target },
       body: isText
         ? Buffer.from(given)
         : await bytes(!given && request ? request : new Response(given)),

@@ -10,9 +10,9 @@ import {
   ReplayStateError,
 } from "../errors.js";
 import * as pb from "../gen/replaystate/v1/replaystate_pb.js";
-import { Backlog } from "./backlog.js";
+import { type Answer, Backlog, type Step } from "./backlog.js";
 import { Breaker, CircuitOpenError, isOutage } from "./breaker.js";
-import type { BypassCause, Notifier } from "./events.js";
+import type { BypassCause, LossCause, Notifier } from "./events.js";
 
 export const MODES = ["enforce", "observe", "strict"] as const;
 export type Mode = (typeof MODES)[number];
@@ -29,48 +29,37 @@ const COUNTERS = {
 
 type Counts = Partial<Record<(typeof COUNTERS)[keyof typeof COUNTERS], number>>;
 
-/** One model call. It has no receipt after a bypass. */
-export interface Step {
-  threadId: string;
-  target: pb.Target;
-  receipt?: Uint8Array;
+export interface Settings {
+  mode: Mode;
+  timeoutMs: number;
+  breakerCooldownMs: number;
+  neverDemote: boolean;
 }
-
-export type Answer = { response: Uint8Array } | { events: Uint8Array[] };
 
 export class Service {
   readonly strict: boolean;
   #client: Client;
-  #mode: Mode;
   #notifier: Notifier;
-  #options: CallOptions;
-  #neverDemote: boolean;
-  #breaker = new Breaker();
+  #settings: Settings;
+  #breaker: Breaker;
   #unreported: Counts = {};
-  #backlog = new Backlog(
-    (capture) => this.#capture(capture),
-    (threadId, error) => this.lose(threadId, error),
-  );
+  #backlog = new Backlog({
+    send: (answer, deadline) => this.#send(answer, deadline),
+    delivered: (answer, reply) => this.#captured(answer, reply),
+    lost: (answer, cause, error) => this.lose(answer, cause, error),
+  });
 
-  constructor(
-    client: Client,
-    notifier: Notifier,
-    settings: { mode: Mode; timeoutMs: number; neverDemote: boolean },
-  ) {
+  constructor(client: Client, notifier: Notifier, settings: Settings) {
     this.strict = settings.mode === "strict";
     this.#client = client;
-    this.#mode = settings.mode;
     this.#notifier = notifier;
-    this.#neverDemote = settings.neverDemote;
-    this.#options = {
-      timeoutMs: settings.timeoutMs,
-      retryForMs: this.strict ? undefined : RETRY_FOR_MS,
-    };
+    this.#settings = settings;
+    this.#breaker = new Breaker(this.strict ? 0 : settings.breakerCooldownMs);
   }
 
   async start(): Promise<void> {
     try {
-      const { permissions, observe } = await this.#client.checkToken(this.#options);
+      const { permissions, observe } = await this.#client.checkToken(this.#options());
       if (!permissions.includes("replay")) {
         throw new AuthenticationError("the token lacks the permission replay", {
           reason: "MISSING_PERMISSION",
@@ -84,71 +73,74 @@ export class Service {
   }
 
   /** Undefined for a bypass. */
-  async prepare(step: Step, request: Uint8Array, signal?: AbortSignal) {
-    const { threadId, target } = step;
+  async prepare({ threadId, target }: Step, request: Uint8Array, signal?: AbortSignal) {
+    const { mode, neverDemote, timeoutMs } = this.#settings;
+    const deadline = performance.now() + timeoutMs;
+    const message = {
+      threadId,
+      target,
+      request,
+      keepUnknownState: !this.strict,
+      observe: mode === "observe",
+      neverDemote,
+    };
     let prepared: Prepared;
     try {
-      await this.#backlog.flush(threadId);
-      const message = {
-        threadId,
-        target,
-        request,
-        keepUnknownState: !this.strict,
-        observe: this.#mode === "observe",
-        neverDemote: this.#neverDemote,
-      };
-      prepared = await this.#reporting((clientReport) =>
-        this.#client.prepare({ ...message, clientReport }, { ...this.#options, signal }),
-      );
+      prepared = await this.#breaker.run(async () => {
+        await this.#backlog.flush(threadId, deadline);
+        const options = { ...this.#options(deadline), signal };
+        return this.#reporting((clientReport) =>
+          this.#client.prepare({ ...message, clientReport }, options),
+        );
+      });
     } catch (error) {
       if (!(error instanceof ReplayStateError)) throw error;
-      if (error instanceof RefusedError && this.#mode !== "observe") throw error;
-      this.bypass(threadId, causeOf(error), error);
+      if (error instanceof RefusedError && mode !== "observe") throw error;
+      this.bypass({ threadId, target }, causeOf(error), error);
       return undefined;
     }
     const { outcomes, repairs, observed } = prepared;
     if (observed && this.strict) throw new ConfigurationError(TENANT_OBSERVES);
-    this.#notifier.emit({ kind: "prepared", threadId, outcomes, repairs, observed });
+    this.#notifier.emit({ kind: "prepared", threadId, target, outcomes, repairs, observed });
     return prepared;
   }
 
   /** Notes that a request goes out as it is. Strict mode throws instead. */
-  bypass(threadId: string, cause: BypassCause, error: Error): void {
+  bypass({ threadId, target }: Step, cause: BypassCause, error: Error): void {
     if (this.strict) throw error;
     this.#count({ [COUNTERS[cause]]: 1 });
-    this.#notifier.emit({ kind: "bypassed", threadId, cause, error });
+    this.#notifier.emit({ kind: "bypassed", threadId, target, cause, error });
   }
 
   /** Never fails a paid answer. */
-  async capture(step: Step, answer: Answer): Promise<void> {
-    const capture = create(pb.CaptureRequestSchema, { ...step, ...answer });
+  async capture(answer: Answer): Promise<void> {
     try {
-      await this.#capture(capture);
+      await this.captureOrFail(answer);
     } catch (error) {
-      if (isOutage(error)) this.#backlog.add(capture);
-      else this.lose(step.threadId, error as Error);
+      if (isOutage(error)) this.#backlog.add(answer);
+      else this.lose(answer, "refused", error as Error);
     }
   }
 
-  /** Gives the answer without state, or fails. */
-  captureStrictly(step: Step, answer: Answer): Promise<pb.CaptureResponse> {
-    const returnEvents = "events" in answer;
-    return this.#capture(create(pb.CaptureRequestSchema, { ...step, ...answer, returnEvents }));
+  async captureOrFail(answer: Answer): Promise<pb.CaptureResponse> {
+    const reply = await this.#breaker.run(() => this.#send(answer));
+    this.#captured(answer, reply);
+    return reply;
   }
 
-  lose(threadId: string, error: Error): void {
+  lose({ threadId, target }: Step, cause: LossCause, error?: Error): void {
     this.#count({ [COUNTERS.lost]: 1 });
-    this.#notifier.emit({ kind: "capture_lost", threadId, error });
+    this.#notifier.emit({ kind: "capture_lost", threadId, target, cause, error });
   }
 
   /** Whether to prepare and send again. */
   async recover(step: Step, httpStatus: number, errorBody: Uint8Array): Promise<boolean> {
     try {
-      const { verdict, rejection, advice } = await this.#guarded(() =>
-        this.#client.recover({ ...step, httpStatus, errorBody }, this.#options),
+      const { verdict, rejection, advice } = await this.#breaker.run(() =>
+        this.#client.recover({ ...step, httpStatus, errorBody }, this.#options()),
       );
-      const { threadId } = step;
-      this.#notifier.emit({ kind: "recovered", threadId, verdict, rejection, advice });
+      const { threadId, target } = step;
+      this.#notifier.emit({ kind: "recovered", threadId, target, verdict, rejection, advice });
       return verdict === pb.Verdict.RETRY;
     } catch (error) {
       this.#notifier.warn(`Recover failed: ${(error as Error).message}`, step.threadId);
@@ -157,21 +149,28 @@ export class Service {
   }
 
   async redact(json: Uint8Array): Promise<Uint8Array> {
-    return (await this.#client.redact({ json }, this.#options)).json;
+    return (await this.#client.redact({ json }, this.#options())).json;
   }
 
   close(): Promise<void> {
-    this.#breaker.reset();
     return this.#backlog.close();
   }
 
-  async #capture(capture: pb.CaptureRequest): Promise<pb.CaptureResponse> {
-    const reply = await this.#reporting((clientReport) =>
-      this.#client.capture({ ...capture, clientReport }, this.#options),
+  #options(deadline = performance.now() + this.#settings.timeoutMs): CallOptions {
+    const timeoutMs = deadline - performance.now();
+    return { timeoutMs, retryForMs: this.strict ? timeoutMs : RETRY_FOR_MS };
+  }
+
+  #send(answer: Answer, deadline?: number): Promise<pb.CaptureResponse> {
+    const returnEvents = this.strict && Boolean(answer.events);
+    return this.#reporting((clientReport) =>
+      this.#client.capture({ ...answer, returnEvents, clientReport }, this.#options(deadline)),
     );
-    const { reasoning, ignored } = reply;
-    this.#notifier.emit({ kind: "captured", threadId: capture.threadId, reasoning, ignored });
-    return reply;
+  }
+
+  #captured({ threadId, target }: Step, { reasoning, ignored }: pb.CaptureResponse): void {
+    this.#breaker.reset();
+    this.#notifier.emit({ kind: "captured", threadId, target, reasoning, ignored });
   }
 
   /** Lends the unreported counts to a call, and takes them back if it fails. */
@@ -180,15 +179,11 @@ export class Service {
     this.#unreported = {};
     const report = Object.keys(counts).length ? create(pb.ClientReportSchema, counts) : undefined;
     try {
-      return await this.#guarded(() => call(report));
+      return await call(report);
     } catch (error) {
       this.#count(counts);
       throw error;
     }
-  }
-
-  #guarded<Reply>(call: () => Promise<Reply>): Promise<Reply> {
-    return this.strict ? call() : this.#breaker.run(call);
   }
 
   #count(counts: Counts): void {

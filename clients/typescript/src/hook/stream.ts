@@ -4,7 +4,7 @@ import { LimitError } from "../errors.js";
 import type { Wire } from "../gen/replaystate/v1/replaystate_pb.js";
 import { MAX_MESSAGE_BYTES } from "../replicas.js";
 import type { Framing } from "./framing.js";
-import { type Ending, endingOf } from "./wires.js";
+import { DONE, type Ending, endingOf } from "./wires.js";
 
 /** The payloads of one stream so far. */
 export class Transcript {
@@ -12,14 +12,18 @@ export class Transcript {
   ending: Ending | undefined;
   /** Why the stream cannot be captured. */
   failure: Error | undefined;
+  /** Counts the times that the stream seemed over. Each of Gemini's candidates has its own end. */
+  ends = 0;
   #bytes = 0;
   #decode: (chunk: Uint8Array) => void;
 
   constructor(framing: Framing, wire: Wire) {
     this.#decode = framing.decoder((event) => {
-      if (this.ending === "error") return; // So the error is the last event.
+      if (this.error || (this.ends && event === DONE)) return;
       this.events.push(Buffer.from(event));
-      this.ending = endingOf(wire, event) ?? this.ending;
+      const ending = endingOf(wire, event);
+      this.ending = ending ?? this.ending;
+      if (ending && ending !== "complete") this.ends++;
     });
   }
 
@@ -27,12 +31,8 @@ export class Transcript {
     return this.ending === "error" ? this.events.at(-1) : undefined;
   }
 
-  /** Whether later chunks cannot matter to Capture. */
-  get settled(): boolean {
-    return Boolean(this.failure) || this.ending === "terminal" || this.ending === "error";
-  }
-
   add(chunk: Uint8Array): void {
+    if (this.failure || this.error) return;
     this.#bytes += chunk.length;
     try {
       if (this.#bytes > MAX_MESSAGE_BYTES) throw new LimitError("the stream is over 64 MiB");
@@ -40,18 +40,23 @@ export class Transcript {
     } catch (error) {
       this.failure = error as Error;
       this.events = [];
+      this.ends++;
     }
   }
 
-  /** Ends an event that the stream left without its blank line. */
   end(): void {
-    if (!this.settled) this.add(Buffer.from("\n\n"));
+    this.add(Buffer.from("\n\n")); // The last event may lack its blank line.
+    this.ends ||= 1;
+  }
+
+  abandon(): void {
+    if (this.ending === "complete") this.ends ||= 1;
   }
 }
 
 /**
  * Passes on each chunk as it arrives, starting with `first`, which `transcript` already holds.
- * `settle` runs at most once, and before the application has the chunk that ends the answer.
+ * `settle` runs before the application has a chunk that ends the answer.
  */
 export function relay(
   first: Uint8Array | undefined,
@@ -60,10 +65,15 @@ export function relay(
   settle: () => Promise<unknown>,
 ): ReadableStream<Uint8Array> {
   let settling: Promise<unknown> | undefined;
+  let settled = 0;
   let cancelled = false;
-  const settleOnce = () => (settling ??= settle());
-  const salvage = async () => {
-    if (transcript.settled || transcript.ending) await settleOnce();
+  const settleIfDue = () => {
+    if (settled < transcript.ends) [settled, settling] = [transcript.ends, settle()];
+    return settling;
+  };
+  const salvage = () => {
+    transcript.abandon();
+    return settleIfDue();
   };
   // An aborted request fails the reader even if the application never reads again.
   reader.closed.catch(salvage);
@@ -73,7 +83,7 @@ export function relay(
       await salvage();
       throw error;
     });
-    if (value && !transcript.settled) transcript.add(value);
+    if (value) transcript.add(value);
     return value;
   }
 
@@ -84,7 +94,7 @@ export function relay(
         first = undefined;
         if (cancelled) return;
         if (!chunk) transcript.end();
-        if (!chunk || transcript.settled) await settleOnce();
+        await settleIfDue();
         if (chunk) controller.enqueue(chunk);
         else controller.close();
       },

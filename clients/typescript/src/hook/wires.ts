@@ -6,7 +6,7 @@ const PATHS: [RegExp, Wire][] = [
   [/\/responses(\/compact)?$/, Wire.OPENAI_RESPONSES],
   [/\/chat\/completions$/, Wire.OPENAI_CHAT],
   [
-    /\/v1\/messages$|\/publishers\/anthropic\/models\/[^/]+:(raw|streamRaw)Predict$/,
+    /\/v1\/messages$|\/publishers\/anthropic\/models\/(?!count-tokens:)[^/]+:(raw|streamRaw)Predict$/,
     Wire.ANTHROPIC_MESSAGES,
   ],
   [/:(generate|streamGenerate)Content$/, Wire.GEMINI],
@@ -14,7 +14,8 @@ const PATHS: [RegExp, Wire][] = [
 ];
 
 export function wireOf(path: string): Wire | undefined {
-  return PATHS.find(([pattern]) => pattern.test(path))?.[1];
+  const plain = path.replace(/%3A/gi, ":").replace(/\/$/, "");
+  return PATHS.find(([pattern]) => pattern.test(plain))?.[1];
 }
 
 export const DONE = "[DONE]";
