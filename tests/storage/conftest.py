@@ -5,11 +5,10 @@ import pytest
 
 from replaystate_storage import StoreSettings, authentication, migrate, open_admin
 from tests.storage.support import open_replica
-from tests.support.postgres import database_url, postgres  # noqa: F401
 
 
 @pytest.fixture
-def settings(database_url, tmp_path):  # noqa: F811
+def settings(database_url, tmp_path):
     return StoreSettings(database_url=database_url, data_dir=tmp_path / "data")
 
 
@@ -20,7 +19,7 @@ async def admin(settings):
 
 
 @pytest.fixture
-async def start(settings, admin, postgres):  # noqa: F811
+async def start(settings, admin, postgres):
     """Start a replica, with a cold cache, under a role that has only the service's rights."""
     role, url = postgres.create_role(settings.database_url)
     await migrate(settings, service_role=role)
