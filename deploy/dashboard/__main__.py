@@ -1,0 +1,5 @@
+import json
+
+from .panels import DASHBOARD
+
+print(json.dumps(DASHBOARD, indent=2))
