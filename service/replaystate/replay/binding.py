@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from replaystate.replay.records import Turn
 from replaystate.wires import digests
-from replaystate.wires.base import Preamble
+from replaystate.wires.base import Preamble, Wire
 from replaystate.wires.exact_json import Json, Object, canonical
 from replaystate.wires.message import Kind, Part
 from replaystate.wires.placing import place
@@ -59,24 +59,24 @@ class Binding:
         if opaque:
             self.last_thinking = opaque[-1]
 
-    def admits(self, turn: Turn, parts: list[Part]) -> bool:
+    def admits(self, wire: Wire, turn: Turn, parts: list[Part]) -> bool:
         asked = turn.asked
         if asked is None or not asked.prefix:
             return True
         return (
             asked.prefix == self.prefix
             and self.last_thinking in (b"", asked.followed)
-            and lead_of(parts, turn.pieces) == turn.lead
+            and lead_of(wire, parts, turn.pieces) == turn.lead
         )
 
 
-def lead_of(parts: list[Part], pieces: list[Piece]) -> bytes:
+def lead_of(wire: Wire, parts: list[Part], pieces: list[Piece]) -> bytes:
     """The digest of a turn's own content before its last block of state."""
     blocks = [piece for piece in pieces if piece.holder is Holder.BLOCK]
     if not blocks or (blocks[-1].offset, blocks[-1].rank) == (0, 0):
         return b""
     lead = []
-    for placed in place(parts, blocks):
+    for placed in place(parts, blocks, wire.split):
         if placed is blocks[-1]:
             break
         if not isinstance(placed, Piece):

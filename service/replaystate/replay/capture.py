@@ -7,7 +7,14 @@ from dataclasses import dataclass, field
 
 from replaystate.replay import derived
 from replaystate.replay.binding import lead_of
-from replaystate.replay.carrier import CarrierHash, call_mark, carrier_of, issued_calls, layout_of
+from replaystate.replay.carrier import (
+    CarrierHash,
+    call_mark,
+    carrier_of,
+    issued_calls,
+    layout_of,
+    tools_of,
+)
 from replaystate.replay.context import twin_of
 from replaystate.replay.conversation import compaction_marks
 from replaystate.replay.profiles import ProfileBook, Resolved
@@ -132,6 +139,7 @@ def _turn(
         openings=_openings(parts),
         layout=layout_of(parts),
         call_ids=call_ids,
+        tools=tools_of(issued_calls(parts)),
         item_ids=item_ids,
         hosted=[digests.of_id(part.item_id) for part in parts if part.kind is Kind.HOSTED],
         compactions=compactions,
@@ -140,7 +148,7 @@ def _turn(
         reissued=[blob for blob in reissued if blob not in message.opaque],
         reasoning=mark,
         own_think=[derived.think_mark(section) for section in think_sections(parts)],
-        lead=lead_of(parts, pieces),
+        lead=lead_of(WIRES[origin.wire], parts, pieces),
     )
 
 

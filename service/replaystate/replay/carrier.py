@@ -68,6 +68,10 @@ def issued_calls(parts: list[Part]) -> list[Part]:
     return [part for part in parts if part.kind is Kind.CALL and part.token]
 
 
+def tools_of(calls: list[Part]) -> bytes:
+    return digests.digest(*(digests.encode(call.tool) for call in calls))
+
+
 def call_mark(call_id: str) -> bytes:
     base = base_id(call_id)
     return digests.digest(b"call", digests.encode(base)) if base else b""

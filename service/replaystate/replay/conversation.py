@@ -2,8 +2,8 @@
 
 from replaystate.replay.destination import Destination
 from replaystate.replay.errors import ForeignConversation
+from replaystate.replay.finder import Found
 from replaystate.replay.index import COMPACTION, Lookup
-from replaystate.replay.segments import Found
 from replaystate.wires import digests
 from replaystate.wires.message import Kind, Part
 

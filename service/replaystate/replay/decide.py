@@ -53,7 +53,7 @@ def _quarantined(case: Case) -> bool:
 def _prefix_changed(case: Case) -> bool:
     if case.binding is None or case.to.profile.binding != "checked":
         return False
-    return not case.binding.admits(case.turn, case.message.parts)
+    return not case.binding.admits(case.to.wire, case.turn, case.message.parts)
 
 
 def _no_blob(case: Case) -> bool:

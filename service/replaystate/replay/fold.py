@@ -1,6 +1,6 @@
 """Prepare as a fold over the history, which can rewind to a recent mark and go on from there."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -8,12 +8,13 @@ from replaystate.replay import client_items
 from replaystate.replay.binding import Binding
 from replaystate.replay.context import Context
 from replaystate.replay.destination import Destination
+from replaystate.replay.finder import Finder, Found
 from replaystate.replay.index import Index, Lookup
 from replaystate.replay.match import Fit, Matcher
-from replaystate.replay.outcomes import Action, Outcome, Reason, Repair, RepairKind
+from replaystate.replay.outcomes import Action, Outcome, Reason, Repair
 from replaystate.replay.records import Turn
 from replaystate.replay.render import render
-from replaystate.replay.segments import Finder, Found, Segment, located, segments_of
+from replaystate.replay.segments import located, segments_of
 from replaystate.replay.splice import Splicer
 from replaystate.replay.tally import Tally
 from replaystate.wires.body import Item
@@ -38,6 +39,9 @@ class Progress:
     call_ids: dict[str, str] = field(default_factory=dict)  # Of the last run, as they are sent.
     speaker: Turn | None = None  # The captured turn in the last run.
     ends_in_result: bool = False
+
+    def begin_run(self) -> None:
+        self.call_ids, self.speaker, self.ends_in_result = {}, None, False
 
     def copy(self) -> "Progress":
         return replace(
@@ -74,7 +78,6 @@ class Fold:
         """Signed call ids whose results do not follow them. A second pass pairs those."""
         self._known_far_calls = far_calls or {}
         self._matcher = Matcher(to.wire, self.lookup)
-        self._finder = Finder(to.wire, self.lookup, self._matcher)
         binds = to.profile.binding != "none"
         self.progress = Progress(
             Context(to.setting.digest),
@@ -93,30 +96,23 @@ class Fold:
     def run(self, items: list[Item], mark: Callable[[Item, Checkpoint], None]) -> None:
         """Take in the items. Near the end, `mark` each place that nothing later can change."""
         segments = segments_of(self.to.wire, items)
-        at = horizon = 0
+        finder = Finder(self.to.wire, self.lookup, self._matcher, self.progress.context, segments)
+        at = 0
         while at < len(segments):
-            segment = segments[at]
-            given = [*segment.run, *segment.clients]
             sent: list[Json] = []
-            clients, regrouped = segment.clients, 0
-            if segment.run:
-                self.progress.call_ids, self.progress.speaker = {}, None
-                self.progress.ends_in_result = False
-                turns, reach, last = self._turns(segments, at)
-                horizon = max(horizon, reach)
-                for found in turns:
+            last = at
+            if segments[at].run:
+                self.progress.begin_run()
+                for found in finder.turns(at):
                     sent += self._turn(found)
-                if last > at:
-                    spanned = segments[at : last + 1]
-                    given = [item for s in spanned for item in (*s.run, *s.clients)]
-                    clients = [item for s in spanned for item in s.clients]
-                    regrouped = len(clients) - max(len(segments[last].clients) - 1, 0)
-                    self._note_regrouped(segment.run[0].index)
-                    at = last
-            sent += self._clients(clients, regrouped)
-            self.splicer.replace(given, sent)
-            is_safe = segments[at].clients and horizon <= at and not self.far_calls
-            at += 1
+                    last = max(last, found.through)
+            spanned = segments[at : last + 1]
+            given = [item for segment in spanned for item in (*segment.run, *segment.clients)]
+            clients = [item for segment in spanned for item in segment.clients]
+            regrouped = len(clients) - len(spanned[-1].clients[1:]) if last > at else 0
+            self.splicer.replace(given, sent + self._clients(clients, regrouped))
+            is_safe = spanned[-1].clients and finder.horizon <= last and not self.far_calls
+            at = last + 1
             if is_safe and len(segments) - at < MARKS_KEPT:
                 mark(given[-1], self._checkpoint())
 
@@ -124,23 +120,9 @@ class Fold:
         """Take in a history that is one string or one message, and not a list."""
         self.progress.context.add_client(value)
 
-    def _turns(self, segments: list[Segment], at: int) -> tuple[Iterator[Found], int, int]:
-        """The turns of a run, the last segment looked at, and the last one that they span."""
-        run, context = segments[at].run, self.progress.context
-        message, match = self._finder.whole(run, context)
-        reach = at
-        if match is None or match.fit is not Fit.EXACT:
-            split, reach = self._finder.across(message, segments, at, context)
-            if split:
-                return iter([split]), reach, reach
-        if match:
-            return iter([Found(run, match)]), reach, at
-        return self._finder.within(run, message, context), reach, at
-
     def _turn(self, found: Found) -> list[Json]:
         progress, match, index = self.progress, found.match, found.items[0].index
         rendered = render(found, self.to, self.lookup, progress.binding)
-        self._matcher.accept(match, progress.context)
         if match.turn:
             progress.speaker = match.turn
             if match.fit is Fit.EXACT:
@@ -157,7 +139,7 @@ class Fold:
         if progress.binding:
             progress.binding.add_assistant(rendered.parts, rendered.opaque)
         if progress.really_sent:
-            given = self._finder.read(found.items)
+            given = self.to.wire.read([item.value for item in found.items])
             progress.really_sent.add_assistant(given.parts, given.opaque)
         return rendered.items
 
@@ -196,10 +178,6 @@ class Fold:
     def _note(self, outcome: Outcome) -> None:
         self.outcomes.append(outcome)
         self.progress.tally.add((outcome.action, outcome.reason))
-
-    def _note_regrouped(self, index: int) -> None:
-        if not self.to.wire.has_messages:  # Otherwise the merging of messages has said so.
-            self.repairs.append(Repair(RepairKind.REGROUPED, index))
 
     def _checkpoint(self) -> Checkpoint:
         splicer = self.splicer

@@ -20,7 +20,11 @@ def are_intact(message: Message, turn: Turn | None) -> bool:
     ids = [part.item_id for part in message.parts if part.size or part.kind is Kind.REFERENCE]
     if turn is None:
         return all(ids)
-    return not turn.item_ids or set(turn.item_ids).issuperset(map(digests.of_id, ids))
+    if not turn.item_ids:
+        return True
+    issued = set(turn.item_ids)
+    followers = {piece.follower for piece in turn.pieces} & issued - set(turn.hosted)
+    return issued.issuperset(map(digests.of_id, ids)) and followers <= _ids(message.parts)
 
 
 def lacks_blob(to: Destination, message: Message, turn: Turn | None) -> bool:

@@ -5,7 +5,14 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from replaystate.replay import derived
-from replaystate.replay.carrier import call_mark, carrier_of, is_counter, issued_calls, layout_of
+from replaystate.replay.carrier import (
+    call_mark,
+    carrier_of,
+    is_counter,
+    issued_calls,
+    layout_of,
+    tools_of,
+)
 from replaystate.replay.context import Context
 from replaystate.replay.errors import CorruptState
 from replaystate.replay.index import STATEFUL, Lookup
@@ -145,7 +152,7 @@ class Matcher:
             free = [turn for turn in lookup.all(key) if self._is_free(turn)]
             if fitting := [turn for turn in free if seen.keeps_ids(turn)]:
                 turn = _first_answer(fitting, seen, context)
-                return self._found(seen, turn) if turn else self._refused(seen, unknown)
+                return self._found(seen, turn) if turn else self._refused(seen)
             renamed = renamed or (free and _first_answer(free, seen, context))
         if lookup.is_damaged(carrier):
             raise CorruptState
@@ -181,7 +188,7 @@ class Matcher:
             renamed = next((turn for turn in owners if turn.carrier == seen.carrier), None)
         turn = renamed or lookup.only(seen.carrier)
         if turn is None or not self._is_free(turn) or (turn.twin and not renamed):
-            return self._refused(seen, unknown=False)
+            return self._refused(seen)
         if seen.keeps_ids(turn):
             return self._found(seen, turn)
         return Match(Fit.CHANGED if self._is_new(turn) else Fit.REPEATED, seen, turn)
@@ -191,12 +198,18 @@ class Matcher:
         marks = (*seen.unique_call_ids(), *seen.item_ids(), *seen.state_marks())
         if turn := next(filter(None, map(lookup.only, marks)), None):
             return turn
-        if self._holds_unknown_state(seen):
+        if self._holds_unknown_state(seen) or self._holds_unknown_reasoning(seen):
             return None
-        for mark in filter(None, seen.call_ids):
+        for mark in filter(None, seen.call_ids):  # Only counters are left, which need support.
             if turn := lookup.only(mark + context.link):
                 return turn
-            if (turn := lookup.only(mark)) and turn.asked is None and self._is_new(turn):
+            turn = lookup.only(mark)
+            if (
+                turn
+                and not turn.asked
+                and turn.tools == tools_of(seen.calls)
+                and self._is_new(turn)
+            ):
                 return turn
         if seen.carrier and (mark := derived.inline_mark(seen.message)):
             turn = lookup.only(mark)
@@ -207,9 +220,15 @@ class Matcher:
         moved = turn.origin.wire == self._wire.name and layout_of(seen.message.parts) != turn.layout
         return Match(Fit.CHANGED if moved else Fit.EXACT, seen, turn)
 
-    def _refused(self, seen: Sighting, unknown: bool) -> Match | None:
-        stateful = self._lookup.has(seen.carrier + STATEFUL)
-        return Match(Fit.AMBIGUOUS, seen) if stateful and not unknown else None
+    def _refused(self, seen: Sighting) -> Match | None:
+        if self._holds_unknown_state(seen) or self._holds_unknown_reasoning(seen):
+            return None
+        return Match(Fit.AMBIGUOUS, seen) if self._lookup.has(seen.carrier + STATEFUL) else None
+
+    def _holds_unknown_reasoning(self, seen: Sighting) -> bool:
+        message = seen.message
+        mark = derived.inline_mark(message) if message.pieces and not message.opaque else b""
+        return bool(mark) and not self._lookup.has(mark)
 
     def _holds_unknown_state(self, seen: Sighting) -> bool:
         opaque = seen.message.opaque

@@ -46,6 +46,7 @@ class Turn(msgspec.Struct, array_like=True, tag="turn.1", eq=False, gc=False):
     openings: list[bytes]  # The carrier up to each of its parts, for finding split turns.
     layout: list[int]  # How much text precedes each call.
     call_ids: list[bytes]  # Empty where the provider gave a call none.
+    tools: bytes  # The digest of the calls' names.
     item_ids: list[bytes]  # Of the public items.
     hosted: list[bytes]  # The id of each hosted item, digested even if it is empty.
     compactions: list[bytes]

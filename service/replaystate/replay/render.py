@@ -8,12 +8,12 @@ from replaystate.replay.conversation import check_readable
 from replaystate.replay.decide import decide
 from replaystate.replay.decision import Decision
 from replaystate.replay.destination import Destination
+from replaystate.replay.finder import Found
 from replaystate.replay.index import Lookup
 from replaystate.replay.match import Fit, Match
 from replaystate.replay.outcomes import Action, Reason, RepairKind
 from replaystate.replay.records import Sent
 from replaystate.replay.repair import Draft, Repairer
-from replaystate.replay.segments import Found
 from replaystate.wires.base import Wire
 from replaystate.wires.exact_json import Json
 from replaystate.wires.message import Message, Part
@@ -43,9 +43,12 @@ def render(found: Found, to: Destination, lookup: Lookup, binding: Binding | Non
         messages = [whole]
     elif turn and match.fit is Fit.EXACT:
         messages = [whole.with_parts([part for part in whole.parts if not part.is_blank])]
-        result.repairs.append(RepairKind.REGROUPED)
     else:
         messages = _apart(found, wire)
+    if found.through or (
+        wire.has_messages and len(messages) < len(found.items) and match.fit is Fit.EXACT
+    ):
+        result.repairs.append(RepairKind.REGROUPED)
     if decision.reasoning and to.profile.demote and not to.options.never_demote:
         _demote(decision, messages, wire)
     _account(result, match, decision)
@@ -112,6 +115,8 @@ def _drafts(
     for message in messages:
         own = [p for p in (*message.fillers, *message.pieces) if (p.path, p.json) in kept]
         if own or not (message.pieces and message.is_empty):  # Else it held only state.
+            # Written anew, so that the result is the same whether or not state was inline.
+            message.edited |= lost_state and to.wire.has_messages
             drafts.append(Draft(message, own, turn if is_own else None, lost_state))
     return drafts
 

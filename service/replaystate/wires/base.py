@@ -94,6 +94,11 @@ class Wire(ABC):
         has_text_field = "text" in part.block
         return Part.of_text(part.block | {"text": text}, text) if has_text_field else part
 
+    def split(self, part: Part, size: int) -> tuple[Part, Part] | None:
+        """Cut a text in two, unless something belongs to the whole of it, as citations do."""
+        halves = part.halves(size) if part.block.keys() - {"type"} == {"text"} else None
+        return halves and (self.with_text(part, halves[0]), self.with_text(part, halves[1]))
+
     @abstractmethod
     def call_id_path(self, block: Object) -> Path: ...
 
@@ -159,7 +164,7 @@ class Wire(ABC):
             return list(message.sources), message.parts
         blocks: list[tuple[Kind | None, Block]] = []
         parts = []
-        for placed in place(message.parts, pieces):
+        for placed in place(message.parts, pieces, self.split):
             if isinstance(placed, Piece):
                 blocks.append((None, Raw(placed.json)))
                 continue

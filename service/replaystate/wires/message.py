@@ -31,6 +31,7 @@ class Part:
     item_id: str = ""
     token: bytes = b""  # What it adds to the carrier. Empty if nothing.
     size: int = 0  # What it adds to the offset.
+    tool: str = ""
 
     @classmethod
     def of_text(cls, block: Object, text: str, item_id: str = "") -> "Part":
@@ -46,22 +47,18 @@ class Part:
         if type(arguments) is str:
             arguments = parse_nested(arguments) if arguments.strip() else None
         token = canonical([name, {} if arguments in (None, []) else arguments])
-        return cls(Kind.CALL, block, "", call_id, item_id, token, 1)
+        return cls(Kind.CALL, block, "", call_id, item_id, token, 1, name)
 
     @property
     def is_blank(self) -> bool:
         return self.kind is Kind.TEXT and not self.text
 
-    def split(self, size: int) -> "tuple[Part, Part] | None":
-        """Cut bare text after `size` visible characters, undoing a client's merge."""
-        if self.block.keys() - {"type"} != {"text"} or _THINK in self.text:
+    def halves(self, size: int) -> tuple[str, str] | None:
+        """The text cut after `size` visible characters, undoing a client's merge."""
+        if _THINK in self.text:
             return None
         at = next(islice(_VISIBLE.finditer(self.text), size - 1, None)).end()
-        first, second = self.text[:at], self.text[at:]
-        return (
-            Part.of_text(self.block | {"text": first}, first),
-            Part.of_text(self.block | {"text": second}, second),
-        )
+        return self.text[:at], self.text[at:]
 
 
 @dataclass(slots=True)

@@ -5,7 +5,7 @@ merge text, drop empty blocks and leave out hosted items.
 """
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from msgspec import Raw
 
@@ -18,7 +18,10 @@ Placed = Piece | tuple[Part, list[Piece]]
 """A block of state, or a part with the state that sits on it."""
 
 
-def place(parts: list[Part], pieces: list[Piece]) -> Iterator[Placed]:
+Split = Callable[[Part, int], tuple[Part, Part] | None]
+
+
+def place(parts: list[Part], pieces: list[Piece], split: Split) -> Iterator[Placed]:
     waiting = deque(piece for piece in pieces if piece.holder is not Holder.MESSAGE)
     remaining = deque(parts)
     offset = rank = 0
@@ -30,9 +33,14 @@ def place(parts: list[Part], pieces: list[Piece]) -> Iterator[Placed]:
             if piece.holder is Holder.BLOCK:  # Any other has lost its part.
                 yield piece
         inside = waiting[0].offset - offset if waiting else 0
-        if 0 < inside < part.size and (halves := part.split(inside)):
-            part = halves[0]
-            remaining.appendleft(halves[1])
+        if 0 < inside < part.size and not by_id:
+            if halves := split(part, inside):
+                part = halves[0]
+                remaining.appendleft(halves[1])
+            elif waiting[0].holder is Holder.BLOCK:  # Better early than with nothing after it.
+                yield waiting.popleft()
+                remaining.appendleft(part)
+                continue
         held = []
         while waiting and _sits_on(waiting[0], part, offset, rank):
             held.append(waiting.popleft())

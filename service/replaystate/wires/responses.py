@@ -9,7 +9,7 @@ from replaystate.wires.exact_json import Json, Object, dump
 from replaystate.wires.gateways import pinned_upstreams, upstream_of
 from replaystate.wires.message import Kind, Message, Part
 from replaystate.wires.reading import MessageReader
-from replaystate.wires.shapes import object_at, objects_at, text_at
+from replaystate.wires.shapes import object_at, objects_at, text_at, without
 from replaystate.wires.state import Holder, Piece, block_shape, opaque_values
 
 _PLACEHOLDER = Piece.of(
@@ -109,6 +109,12 @@ class OpenAIResponses(Wire):
             others = [entry for entry in content if "text" not in entry]
             return self.part(part.block | {"content": [last | {"text": text}, *others]})
         return self.part(part.block | {"content": text})
+
+    def split(self, part: Part, size: int) -> tuple[Part, Part] | None:
+        is_cited = any(entry.get("annotations") for entry in super().blocks(part.block))
+        halves = None if is_cited else part.halves(size)
+        second = self.part(without(part.block, "id"))
+        return halves and (self.with_text(part, halves[0]), self.with_text(second, halves[1]))
 
     def call_id_path(self, block: Object) -> Path:
         return ("call_id",)
