@@ -2,7 +2,10 @@ import uuid
 
 import pytest
 
+from tests.support.postgres import database_url, postgres
 from tests.support.service import Service
+
+__all__ = ["database_url", "postgres"]
 
 
 @pytest.fixture(scope="session")

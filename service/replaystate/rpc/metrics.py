@@ -109,6 +109,7 @@ POOL_CONNECTIONS = Gauge(
 POOL_MAX_CONNECTIONS = Gauge(
     "replaystate_pool_max_connections", "The most connections that the pool may open."
 )
+POOL_WAITING_CALLS = Gauge("replaystate_pool_waiting_calls", "Calls waiting for a connection.")
 DATABASE_UP = Gauge("replaystate_database_up", "1 while Postgres answers, else 0.")
 STORED_BYTES = Gauge(
     "replaystate_stored_bytes",
@@ -117,6 +118,10 @@ STORED_BYTES = Gauge(
 )
 PURGE_LAG = Gauge(
     "replaystate_purge_lag_seconds", "How long the oldest expired thread has waited for its purge."
+)
+PURGED_THREADS = Counter("replaystate_purged_threads_total", "Expired threads that were erased.")
+DAMAGED_RECORDS = Counter(
+    "replaystate_damaged_records_total", "Reads of a record or a thread key that failed to open."
 )
 TLS_EXPIRY = Gauge(
     "replaystate_tls_expiry_timestamp_seconds",

@@ -1,0 +1,168 @@
+"""What every call passes through: authentication, limits, decoding, errors, metrics and a span.
+
+The methods are unary, but are registered as client streams. That is the same on the wire, and
+lets a call be refused on its headers alone, before its message is read into memory.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+import grpc
+import structlog
+from google.protobuf.message import DecodeError, Message
+from grpc import StatusCode
+
+from replaystate.replay import Thread
+from replaystate.rpc import metrics
+from replaystate.rpc.errors import Refusal, invalid_field, to_refusal
+from replaystate.rpc.limits import InFlight, require_within
+from replaystate.rpc.settings import Settings
+from replaystate.v1 import replaystate_pb2 as pb
+from replaystate_storage import DeadlineError, Grant, Permission, Store
+
+if TYPE_CHECKING:
+    from opentelemetry.trace import Span
+
+    from replaystate.rpc.tracing import Tracing
+
+SERVICE_NAME = pb.DESCRIPTOR.services_by_name["ReplayStateService"].full_name
+DEFAULT_DEADLINE_SECONDS = 60
+# A client's cancellation at its deadline may arrive just before the server's own clock says so.
+_DEADLINE_SLACK_SECONDS = 0.05
+
+Context: TypeAlias = "grpc.aio.ServicerContext[bytes, bytes]"
+
+log = structlog.get_logger(__name__)
+
+
+@dataclass(slots=True)
+class Call:
+    """What a handler knows of its call. The edge fills it in as the call is admitted."""
+
+    deadline: float
+    span: "Span | None"
+    grant: Grant = None  # type: ignore[assignment]
+    label: str = metrics.NO_TENANT
+    size: int = 0
+
+    @property
+    def seconds_left(self) -> float:
+        return self.deadline - time.monotonic()
+
+
+class Method(NamedTuple):
+    name: str
+    label: str
+    permission: Permission | None
+    request_type: type[Message]
+    handle: Callable[[Call, Any], Awaitable[bytes]]
+
+
+class Edge:
+    def __init__(self, store: Store[Thread], settings: Settings, tracing: "Tracing | None") -> None:
+        self._store = store
+        self._settings = settings
+        self._tracing = tracing
+        self._in_flight: dict[str, InFlight] = {}
+        self._logs_calls = log.is_enabled_for(logging.DEBUG)
+
+    def handler(self, methods: list[Method]) -> grpc.GenericRpcHandler:
+        handlers = {method.name: self._handler(method) for method in methods}
+        return grpc.method_handlers_generic_handler(SERVICE_NAME, handlers)
+
+    def _handler(self, method: Method) -> "grpc.RpcMethodHandler[bytes, bytes]":
+        async def serve(_messages: object, context: Context) -> bytes:
+            started = time.monotonic()
+            metadata: dict[str, str | bytes] = dict(context.invocation_metadata() or ())
+            allowed = context.time_remaining()
+            call = Call(
+                started + (DEFAULT_DEADLINE_SECONDS if allowed is None else allowed),
+                self._tracing and self._tracing.start(f"{SERVICE_NAME}/{method.name}", metadata),
+            )
+            code, reason = StatusCode.OK, "NONE"
+            try:
+                return await self._admit(method, call, metadata, context)
+            except asyncio.CancelledError:
+                is_late = call.seconds_left < _DEADLINE_SLACK_SECONDS
+                code = StatusCode.DEADLINE_EXCEEDED if is_late else StatusCode.CANCELLED
+                raise
+            except Exception as error:
+                if isinstance(error, DeadlineError) and allowed is not None:
+                    code = StatusCode.DEADLINE_EXCEEDED
+                    context.set_code(code)
+                    context.set_details(str(error))
+                else:
+                    code, reason = _refuse(context, to_refusal(error, method.label, call.label))
+                return b""
+            finally:
+                self._record(method, call, code, reason, time.monotonic() - started)
+
+        return grpc.stream_unary_rpc_method_handler(serve)
+
+    async def _admit(
+        self, method: Method, call: Call, metadata: Mapping[str, str | bytes], context: Context
+    ) -> bytes:
+        call.grant = await self._store.authenticate(_bearer_token(metadata), call.seconds_left)
+        tenant = call.grant.tenant
+        in_flight = self._in_flight.get(tenant.name)
+        if in_flight is None:
+            defaults = self._settings.tenant_max_calls, self._settings.tenant_max_bytes
+            in_flight = self._in_flight[tenant.name] = InFlight(tenant, *defaults)
+        call.label = in_flight.label
+        if method.permission and method.permission not in call.grant.permissions:
+            message = f"{method.name} needs a token with the `{method.permission}` permission"
+            raise Refusal("MISSING_PERMISSION", message)
+        in_flight.add_call(tenant)
+        try:
+            data = await context.read()
+            if not isinstance(data, bytes):
+                raise invalid_field("message", "none arrived, or it is too large to receive")
+            require_within("message_bytes", "message", len(data))
+            in_flight.add_bytes(tenant, len(data))
+            call.size = len(data)
+            request = _decode(method.request_type, data)
+            del data
+            return await method.handle(call, request)
+        finally:
+            in_flight.remove_call(call.size)
+
+    def _record(
+        self, method: Method, call: Call, code: StatusCode, reason: str, seconds: float
+    ) -> None:
+        metrics.CALL_DURATION.labels(call.label, method.label).observe(seconds)
+        if code is not StatusCode.OK:
+            metrics.ERRORS.labels(call.label, method.label, code.name.lower(), reason.lower()).inc()
+        if self._tracing and call.span:
+            tenant = call.grant.tenant.name if call.grant else metrics.NO_TENANT
+            self._tracing.end(call.span, tenant, code.name, reason)
+        if self._logs_calls:
+            outcome = {"code": code.name, "reason": reason, "ms": round(seconds * 1000, 2)}
+            log.debug("call", method=method.label, tenant=call.label, bytes=call.size, **outcome)
+
+
+def _bearer_token(metadata: Mapping[str, str | bytes]) -> str:
+    scheme, _, token = str(metadata.get("authorization", "")).strip().partition(" ")
+    if scheme.lower() != "bearer":
+        raise Refusal("INVALID_TOKEN", "send the metadata `authorization: Bearer <tenant token>`")
+    return token
+
+
+def _decode(request_type: type[Message], data: bytes) -> Message:
+    try:
+        return request_type.FromString(data)
+    except DecodeError:
+        name = request_type.DESCRIPTOR.name
+        raise invalid_field("message", f"is not a {name} in protobuf's binary format") from None
+
+
+def _refuse(context: Context, refusal: Refusal) -> tuple[StatusCode, str]:
+    """Not `abort`, whose exception would tie the request into a reference cycle."""
+    status = refusal.status()
+    context.set_code(status.code)
+    context.set_details(status.details)
+    context.set_trailing_metadata(status.trailing_metadata)
+    return refusal.code, refusal.reason

@@ -1,0 +1,59 @@
+"""The stated limits of one request, and of what one tenant has in flight."""
+
+from replaystate.rpc import metrics
+from replaystate.rpc.errors import Refusal
+from replaystate_storage import Tenant
+
+LIMITS = {
+    "message_bytes": 64 << 20,
+    "id_length": 2048,
+    "url_length": 8192,
+    "candidates": 64,
+}
+# gRPC's own refusal has no ErrorInfo, so it is kept for messages far past the limit.
+MAX_TRANSPORT_BYTES = 2 * LIMITS["message_bytes"]
+
+
+def require_within(limit: str, field: str, size: int) -> None:
+    if size > LIMITS[limit]:
+        message = f"{field}: {size:,} is over the `{limit}` limit of {LIMITS[limit]:,}"
+        raise Refusal("LIMIT_EXCEEDED", message, field=field, limit=limit)
+
+
+class InFlight:
+    """One tenant's calls on this replica. A limit of the tenant's own overrides the default."""
+
+    def __init__(self, tenant: Tenant, default_calls: int, default_bytes: int) -> None:
+        self.label = metrics.tenant_label(tenant.name)
+        self._default_calls = default_calls
+        self._default_bytes = default_bytes
+        self._calls = 0
+        self._bytes = 0
+        self._calls_gauge = metrics.CALLS_IN_FLIGHT.labels(self.label)
+        self._bytes_gauge = metrics.BYTES_IN_FLIGHT.labels(self.label)
+
+    def add_call(self, tenant: Tenant) -> None:
+        most = tenant.limits.calls_in_flight or self._default_calls
+        if self._calls >= most:
+            raise _too_busy("calls_in_flight", most)
+        self._calls += 1
+        self._calls_gauge.inc()
+
+    def add_bytes(self, tenant: Tenant, size: int) -> None:
+        most = tenant.limits.bytes_in_flight or self._default_bytes
+        # A lone request is let in whatever its size, or "retry later" would never come true.
+        if self._bytes and self._bytes + size > most:
+            raise _too_busy("bytes_in_flight", most)
+        self._bytes += size
+        self._bytes_gauge.inc(size)
+
+    def remove_call(self, size: int) -> None:
+        self._calls -= 1
+        self._bytes -= size
+        self._calls_gauge.dec()
+        self._bytes_gauge.dec(size)
+
+
+def _too_busy(limit: str, most: int) -> Refusal:
+    message = f"the tenant is at its `{limit}` limit of {most:,}; retry later"
+    return Refusal("TOO_BUSY", message, limit=limit)

@@ -1,0 +1,113 @@
+"""Encodes the core's results as replies."""
+
+import functools
+
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from replaystate import replay
+from replaystate.v1 import replaystate_pb2 as pb
+
+RESUME_MISSED = pb.PrepareResponse(resume_missed=True).SerializeToString()
+
+_REQUEST_TAG = pb.PrepareResponse.REQUEST_FIELD_NUMBER << 3 | 2  # Length-delimited.
+_CACHED_ENTRIES = 1 << 15
+
+
+def prepare_reply(prepared: replay.Prepared, receipt: bytes, *, observed: bool) -> bytes:
+    """Protobuf merges messages that are concatenated. So the body is copied only once, and the
+    outcomes and repairs, which each step repeats, are encoded only once."""
+    points = [pb.ResumePoint(**point._asdict()) for point in prepared.resume_points]
+    rest = pb.PrepareResponse(receipt=receipt, observed=observed, resume_points=points)
+    return b"".join(
+        (
+            _varint(_REQUEST_TAG),
+            _varint(len(prepared.request)),
+            prepared.request,
+            rest.SerializeToString(),
+            *map(_outcome, prepared.outcomes),
+            *map(_repair, prepared.repairs),
+        )
+    )
+
+
+def capture_reply(captured: replay.Captured) -> bytes:
+    return pb.CaptureResponse(
+        response=captured.response,
+        reasoning=captured.reasoning,
+        events=captured.events,
+        ignored=captured.ignored,
+    ).SerializeToString()
+
+
+def recover_reply(recovery: replay.Recovery) -> bytes:
+    return pb.RecoverResponse(
+        verdict=pb.Verdict.ValueType(recovery.verdict),
+        rejection=recovery.rejection,
+        advice=recovery.advice,
+    ).SerializeToString()
+
+
+def route_reply(routing: replay.Routing) -> bytes:
+    fits = [pb.CandidateFit(**fit._asdict()) for fit in routing.fits]
+    return pb.RouteResponse(pinned=routing.pinned, fits=fits).SerializeToString()
+
+
+def inspect_reply(inspection: replay.Inspection) -> bytes:
+    turns = [
+        pb.TurnSummary(
+            number=turn.number,
+            parent=turn.parent,
+            captured_at=_timestamp(turn.stored_at),
+            target=_target(turn.origin),
+            scope=turn.scope,
+            provider=turn.provider,
+            opaque_bytes=turn.opaque_bytes,
+            reasoning_length=turn.reasoning_length,
+            calls=turn.calls,
+            quarantined=turn.quarantined,
+        )
+        for turn in inspection.turns
+    ]
+    cures = [
+        pb.CureSummary(
+            stored_at=_timestamp(cure.stored_at),
+            target=_target(cure.origin),
+            rejection=cure.rejection,
+            cure=cure.cure,
+        )
+        for cure in inspection.cures
+    ]
+    return pb.InspectThreadResponse(
+        turns=turns,
+        cures=cures,
+        has_more=inspection.has_more,
+        damaged_records=inspection.damaged_records,
+    ).SerializeToString()
+
+
+@functools.lru_cache(_CACHED_ENTRIES)
+def _outcome(outcome: replay.Outcome) -> bytes:
+    return pb.PrepareResponse(outcomes=[pb.TurnOutcome(**outcome._asdict())]).SerializeToString()
+
+
+@functools.lru_cache(_CACHED_ENTRIES)
+def _repair(repair: replay.Repair) -> bytes:
+    return pb.PrepareResponse(repairs=[pb.Repair(**repair._asdict())]).SerializeToString()
+
+
+def _varint(number: int) -> bytes:
+    encoded = bytearray()
+    while number > 0x7F:
+        encoded.append(number & 0x7F | 0x80)
+        number >>= 7
+    return bytes((*encoded, number))
+
+
+def _target(origin: replay.Origin) -> pb.Target:
+    wire = pb.Wire.Value(f"WIRE_{origin.wire.upper()}")
+    return pb.Target(wire=wire, url=origin.endpoint, account=origin.account, model=origin.model)
+
+
+def _timestamp(microseconds: int) -> Timestamp:
+    seconds, rest = divmod(microseconds, 1_000_000)
+    return Timestamp(seconds=seconds, nanos=rest * 1000)
