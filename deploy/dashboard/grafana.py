@@ -37,27 +37,30 @@ def table(
     width: int,
     meanings: Mapping[str, str] | None = None,
 ) -> Json:
-    """One row for each series, the greatest first. `meanings` explain label values in place."""
+    """One row for each series, the greatest first. `meanings` explain the reasons in place."""
     targets = [{"expr": query, "instant": True, "format": "table"}]
-    panel = _panel("table", title, description, unit, targets)
     texts = {value: {"text": f"{value}: {text}"} for value, text in (meanings or {}).items()}
-    panel["fieldConfig"]["defaults"] |= {
-        "decimals": 1 if unit == "percentunit" else 0,
-        "mappings": [{"type": "value", "options": texts}] if texts else [],
+    narrow = {"custom.width": 130}
+    # The unit is not the panel's, or it would also format a tenant whose name is a number.
+    formats: dict[str, Json] = {
+        column: narrow | {"unit": unit, "decimals": 1 if unit == "percentunit" else 0}
     }
-    panel["fieldConfig"]["overrides"] = [
+    if texts:
+        formats |= {"tenant": narrow, "reason": {"mappings": [{"type": "value", "options": texts}]}}
+    overrides = [
         {
             "matcher": {"id": "byName", "options": name},
-            "properties": [{"id": "custom.width", "value": 130}],
+            "properties": [{"id": key, "value": value} for key, value in properties.items()],
         }
-        for name in ("tenant", column)
+        for name, properties in formats.items()
     ]
     columns = {
         "excludeByName": {"Time": True},
         "indexByName": {label: at for at, label in enumerate([*_grouping(query), "Value"])},
         "renameByName": {"Value": column},
     }
-    return panel | {
+    return _panel("table", title, description, unit, targets) | {
+        "fieldConfig": {"defaults": {}, "overrides": overrides},
         "options": {"sortBy": [{"displayName": column, "desc": True}]},
         "transformations": [{"id": "organize", "options": columns}],
         "gridPos": {"w": width},

@@ -239,10 +239,11 @@ _STORAGE = [
         ),
         graph(
             "Postgres connections",
-            "Busy connections of each replica.",
+            "Busy connections of each replica, and the calls that wait for one.",
             "short",
             level("max", "pool_connections", "instance", 'state="busy"'),
             limit=level("min", "pool_max_connections", ""),
+            waiting=level("sum", "pool_waiting_calls", ""),
         ),
         graph(
             "Replicas",
@@ -270,6 +271,13 @@ _STORAGE = [
             "How long the oldest expired thread has waited to be erased.",
             "s",
             lag=level("max", "purge_lag_seconds", ""),
+        ),
+        graph(
+            "Expiry and damage",
+            "Threads erased by retention, and stored records that failed to open.",
+            "cpm",
+            purged=f"60 * {per_second('purged_threads_total', '')}",
+            damaged=f"60 * {per_second('damaged_records_total', '')}",
         ),
     ],
 ]

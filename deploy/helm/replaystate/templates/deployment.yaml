@@ -1,5 +1,6 @@
 {{- $files := include "replaystate.serverFiles" . -}}
 {{- $ports := .Values.ports -}}
+{{- if ne (values $ports | toStrings | uniq | len) 3 }}{{ fail "the three ports must differ" }}{{ end -}}
 apiVersion: apps/v1
 kind: Deployment
 {{ include "replaystate.metadata" (dict "root" .) }}

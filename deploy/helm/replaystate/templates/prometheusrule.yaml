@@ -13,7 +13,7 @@
   {{- $expr := $rule.expr | trim | replace `job="replaystate"` $selector }}
   {{- if hasKey $override "threshold" }}
     {{- if not (regexMatch `[<>] [0-9.]+$` $expr) }}{{ fail (printf "%s has no threshold" $rule.alert) }}{{ end }}
-    {{- $expr = regexReplaceAll `[0-9.]+$` $expr (toString $override.threshold) }}
+    {{- $expr = regexReplaceAll `[0-9.]+$` $expr (toJson $override.threshold | trimAll `"`) }}
   {{- end }}
   {{- $link := $rule.annotations.runbook_url | replace "docs/runbook.md" $settings.runbookUrl }}
   {{- $changes := dict "expr" $expr "labels" (pick $override "severity") "annotations" (dict "runbook_url" $link) }}
