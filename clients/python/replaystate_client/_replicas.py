@@ -21,7 +21,7 @@ _OPTIONS: list[tuple[str, int | str]] = [
     ("grpc.max_send_message_length", MAX_MESSAGE_BYTES),
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
     ("grpc.initial_reconnect_backoff_ms", 100),
-    ("grpc.max_reconnect_backoff_ms", 1000),
+    ("grpc.max_reconnect_backoff_ms", 250),
     # Despite its name, this bounds one attempt to connect.
     ("grpc.min_reconnect_backoff_ms", 3000),
     # Turns on TCP_USER_TIMEOUT, which ends a connection whose peer has vanished.

@@ -4,6 +4,7 @@ It works on LiteLLM's arguments and results, after the router has chosen a deplo
 """
 
 import json
+import os
 import uuid
 import weakref
 from collections.abc import Mapping
@@ -184,6 +185,8 @@ class Plugin(CustomLogger):
             arguments.get("api_base")
             or arguments.get("base_url")
             or known_url
+            or os.environ.get(f"{provider.upper()}_API_BASE")
+            or os.environ.get(f"{provider.upper()}_BASE_URL")
             or _DEFAULT_URLS.get(provider)
             or f"https://{provider.replace('_', '-')}.litellm.invalid/{places}"
         )

@@ -1,0 +1,217 @@
+"""What is particular to Python's hook. The scenarios cover what all languages share."""
+
+import gzip
+import json
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx2
+import pytest
+
+from replaystate_client import THREAD_HEADER, Client, ConfigurationError, Hook, thread
+from tests.support.conversations import CLAUDE, DEEPSEEK, GEMINI, answer
+from tests.support.service import encode, free_addresses
+
+URL = f"{CLAUDE.url}/v1/messages"
+FIRST = answer(1)
+INVALID = {"type": "error", "error": {"message": "Invalid `signature` in `thinking` block"}}
+
+
+class Body(httpx2.SyncByteStream):
+    def __init__(self, chunks):
+        self.chunks, self.closed = chunks, False
+
+    def __iter__(self):
+        yield from self.chunks
+
+    def close(self):
+        self.closed = True
+
+
+class Provider(httpx2.BaseTransport):
+    """Gives the responses in order, and keeps the requests."""
+
+    def __init__(self, *responses):
+        self.responses, self.requests = list(responses), []
+
+    def handle_request(self, request):
+        request.read()
+        self.requests.append(request)
+        return self.responses.pop(0)
+
+
+def whole(given=FIRST):
+    return httpx2.Response(200, json=CLAUDE.response(given))
+
+
+def streamed(events):
+    body = Body([b"data: %s\n\n" % encode(event) for event in events])
+    return httpx2.Response(200, headers={"content-type": "text/event-stream"}, stream=body)
+
+
+@pytest.fixture
+def events():
+    return []
+
+
+@pytest.fixture
+def hook(client, events, thread_id):
+    with Hook(client, on_event=events.append, timeout=30) as made, thread(thread_id):
+        yield made
+
+
+def test_the_client_keeps_its_settings_and_its_auth_sees_the_prepared_body(hook):
+    def sign(request):
+        request.headers["signed-length"] = str(len(request.content))
+        return request
+
+    provider = Provider(whole(), whole(answer(2)))
+    http = hook.attach(httpx2.Client(transport=provider, auth=sign, timeout=7, headers={"a": "b"}))
+    assert http.post(URL, json=CLAUDE.request("Hi")).elapsed.total_seconds() > 0
+    http.post(URL, content=iter([encode(CLAUDE.request("Hi", FIRST.bare, "More"))]))
+    sent = provider.requests[1]
+    assert json.loads(sent.content) == CLAUDE.request("Hi", FIRST, "More")
+    assert sent.headers["signed-length"] == sent.headers["content-length"] == str(len(sent.content))
+    assert "transfer-encoding" not in sent.headers
+    assert (sent.headers["a"], sent.extensions["timeout"]["read"]) == ("b", 7)
+
+
+def test_a_signed_request_is_not_changed(hook, events):
+    provider = Provider(whole(), whole(answer(2)))
+    http = hook.http_client(transport=provider)
+    http.post(URL, json=CLAUDE.request("Hi"))
+    body = encode(CLAUDE.request("Hi", FIRST.bare, "More"))
+    http.post(URL, content=body, headers={"authorization": "AWS4-HMAC-SHA256 Signature=1"})
+    assert provider.requests[1].content == body
+    assert [event.kind for event in events[2:]] == ["bypassed", "captured"]
+
+
+def test_a_sync_stream_is_captured_just_before_its_last_event(hook, events):
+    response = streamed(CLAUDE.events(FIRST))
+    body = response.stream
+    with hook.http_client(transport=Provider(response)).stream(
+        "POST", URL, json=CLAUDE.request("Hi")
+    ) as stream:
+        seen = [(chunk, events[-1].kind) for chunk in stream.iter_bytes()]
+    assert [chunk for chunk, _ in seen] == body.chunks
+    assert [kind for _, kind in seen[-2:]] == ["prepared", "captured"]
+
+
+@pytest.mark.parametrize(("unread", "last_event"), [(1, "captured"), (2, "prepared")])
+def test_an_abandoned_chat_stream_counts_from_its_finish_reason(hook, events, unread, last_event):
+    response = streamed([*DEEPSEEK.events(FIRST), b"[DONE]"])
+    body = response.stream
+    with hook.http_client(transport=Provider(response)).stream(
+        "POST", f"{DEEPSEEK.url}/chat/completions", json=DEEPSEEK.request("Hi")
+    ) as stream:
+        chunks = stream.iter_bytes()
+        assert [next(chunks) for _ in body.chunks[:-unread]] == body.chunks[:-unread]
+    assert body.closed
+    assert events[-1].kind == last_event
+
+
+def test_a_compressed_json_array_is_a_stream_too(hook, events):
+    body = encode(GEMINI.events(FIRST))
+    headers = {"content-type": "application/json", "content-encoding": "gzip"}
+    response = httpx2.Response(200, headers=headers, stream=Body([gzip.compress(body)]))
+    url = f"{GEMINI.url}/models/{GEMINI.model}:streamGenerateContent"
+    http = hook.http_client(transport=Provider(response))
+    assert http.post(url, json=GEMINI.request("Hi")).content == body
+    assert events[-1].reasoning == FIRST.thought
+
+
+def test_a_retry_inside_a_stream_that_gets_no_stream_gives_the_first_error(hook):
+    failed, busy = streamed([INVALID]), httpx2.Response(529, stream=Body([b"{}"]))
+    bodies = failed.stream, busy.stream
+    http = hook.http_client(transport=Provider(whole(), failed, busy))
+    http.post(URL, json=CLAUDE.request("Hi"))
+    response = http.post(URL, json=CLAUDE.request("Hi", FIRST.bare, "More"))
+    assert response.content == bodies[0].chunks[0]
+    assert [body.closed for body in bodies] == [True, True]
+
+
+def test_an_answer_in_no_known_format_is_passed_on_and_counted_as_lost(hook, events):
+    http = hook.http_client(transport=Provider(httpx2.Response(200, html="<p>Log in</p>")))
+    assert http.post(URL, json=CLAUDE.request("Hi")).text == "<p>Log in</p>"
+    assert (events[-1].kind, events[-1].cause) == ("capture_lost", "unreadable")
+
+
+def test_os_threads_that_share_a_client_never_mix(hook, thread_id):
+    def provide(request):
+        history = json.loads(request.content)["messages"]
+        if len(history) == 1:
+            return whole(answer(int(request.headers["number"]), "Done."))
+        return whole(answer(0, history[1]["content"][0]["thinking"]))
+
+    http = hook.http_client(transport=httpx2.MockTransport(provide))
+
+    def converse(number):
+        with thread(f"{thread_id}-{number}"):
+            http.post(URL, json=CLAUDE.request("Hi"), headers={"number": str(number)})
+            later = CLAUDE.request("Hi", answer(0, "Done.").bare, "More")
+            return http.post(URL, json=later).json()["content"][-1]["text"]
+
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(converse, range(24))) == [answer(n).thought for n in range(24)]
+
+
+def test_an_upload_loses_only_the_thread_header(hook, events):
+    provider = Provider(httpx2.Response(200))
+    http = hook.http_client(transport=provider, headers={THREAD_HEADER: "t"})
+    http.post(f"{CLAUDE.url}/v1/files", files={"file": b"contents"})
+    assert b"contents" in provider.requests[0].content
+    assert THREAD_HEADER not in provider.requests[0].headers
+    assert events == []
+
+
+def test_misuse_is_named(hook, client):
+    with pytest.raises(ConfigurationError, match="already"):
+        hook.attach(hook.http_client())
+    with pytest.raises(ConfigurationError, match="httpx2 or boto3"):
+        hook.attach(object())
+    with pytest.raises(ConfigurationError, match="enforce, observe or strict"):
+        Hook(client, mode="on")
+    with pytest.raises(ValueError, match="empty"), thread(" "):
+        pass
+
+
+def test_the_provider_is_reached_with_no_service_and_after_closing(events, thread_id):
+    with Client(free_addresses(1), token="any") as client:
+        hook = Hook(client, on_event=events.append)
+    http = hook.http_client(transport=Provider(whole()), headers={THREAD_HEADER: thread_id})
+    assert http.post(URL, json=CLAUDE.request("Hi")).json() == CLAUDE.response(FIRST)
+    assert [event.kind for event in events] == ["bypassed", "capture_lost"]
+
+
+EXITING = """
+import sys, httpx2
+from replaystate_client import Hook
+from replaystate_client.hooks import backlog
+
+backlog.RETRY_EVERY = 600
+url, thread_id, request, response = sys.argv[1:]
+reply = httpx2.Response(200, content=response, headers={"content-type": "application/json"})
+http = Hook(timeout=30).http_client(transport=httpx2.MockTransport(lambda _: reply))
+http.post(url, content=request, headers={"x-replaystate-thread": thread_id})
+print("answered", flush=True)
+input()
+"""
+
+
+def test_a_queued_capture_is_delivered_at_exit(pair, thread_id):
+    service = pair[0]
+    service.stop()
+    bodies = json.dumps(CLAUDE.request("Hi")), json.dumps(CLAUDE.response(FIRST))
+    settings = {"REPLAYSTATE_ADDRESS": service.address, "REPLAYSTATE_TOKEN": service.token}
+    with subprocess.Popen(
+        [sys.executable, "-c", EXITING, URL, thread_id, *bodies],
+        env=os.environ | settings,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+    ) as application:
+        assert application.stdout.readline() == b"answered\n"
+        service.start()
+        application.communicate(b"\n")
+    assert service.inspect(thread_id).turns
