@@ -13,6 +13,7 @@ DEMOTION_CAP = 32_000
 """Characters. Stored digests depend on it."""
 
 _BREAK = "\n\n"
+_MAX_FOLDED_SECTIONS = 256  # Each is searched for in the whole reasoning.
 
 
 def demotable(reasoning: str) -> str:
@@ -73,12 +74,14 @@ def without_traces(wire: Wire, message: Message, turn: Turn) -> Message:
 def _without_folded(wire: Wire, message: Message, turn: Turn) -> Message:
     reasoning = digests.squeeze(reasoning_of(turn.pieces))
     own = set(turn.own_think)
+    sections = list(dict.fromkeys(think_sections(message.parts)))[:_MAX_FOLDED_SECTIONS]
+    folded = {s for s in sections if think_mark(s) not in own and digests.squeeze(s) in reasoning}
     parts = []
     for part in message.parts:
         text, *rest = split_think(part.text)
         kept = [text]
         for section, after in zip(rest[::2], rest[1::2], strict=True):
-            if think_mark(section) in own or digests.squeeze(section) not in reasoning:
+            if section not in folded:
                 kept += [f"<think>{section}</think>", after]
             elif kept[-1] and not after.strip():
                 kept[-1] = kept[-1].rstrip()

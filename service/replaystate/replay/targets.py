@@ -11,7 +11,7 @@ from replaystate.wires.errors import BadInput
 _MAX_MODEL_LENGTH = 512  # Of a name in a body, which no other limit bounds.
 _DEFAULT_PORTS = {"http": 80, "ws": 80, "https": 443, "wss": 443}
 _MODEL_IN_PATH = re.compile(
-    r"/model/(.+)/(?:converse|invoke)[a-z-]*$|/(?:models|tunedModels|endpoints)/([^:]+):\w+$"
+    r"(?>(.*?)/(?:models?|tunedModels|endpoints)/)(.+)(?:/(?:converse|invoke)[a-z-]*|:[A-Za-z]+)"
 )
 _METHOD = re.compile(r"/(?:chat/completions|responses(?:/compact)?|messages)$")
 _API_ROOT = re.compile(
@@ -63,15 +63,16 @@ def split_url(url: str) -> tuple[str, str]:
 
 def api_root(path: str) -> str:
     """The path without method, model and API version, so that it equals an SDK's base URL's."""
-    return _API_ROOT.sub("", _METHOD.sub("", _MODEL_IN_PATH.sub("", path)), count=1)
+    found = _MODEL_IN_PATH.fullmatch(path)
+    return _API_ROOT.sub("", found[1] if found else _METHOD.sub("", path), count=1)
 
 
 def with_model(target: Target, otherwise: object) -> Target:
     """Where the caller named no model, the URL does, or else the body or the receipt."""
     if target.model.strip():
         return target
-    if found := _MODEL_IN_PATH.search(split_url(target.url)[1]):
-        return target._replace(model=found[1] or found[2])
+    if found := _MODEL_IN_PATH.fullmatch(split_url(target.url)[1]):
+        return target._replace(model=found[2])
     if not isinstance(otherwise, str) or not otherwise.strip():
         raise BadInput("target.model", "must be set, since neither the URL nor the body names one")
     return target._replace(model=otherwise[-_MAX_MODEL_LENGTH:])

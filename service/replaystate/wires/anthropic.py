@@ -85,11 +85,12 @@ class AnthropicMessages(Wire):
         if "error" in kinds or "message_stop" not in kinds:
             return None
         response: Object = {}
+        usage: Object = {}
         blocks: dict[int, Object] = {}
         for event in events:
             match event.get("type"):
                 case "message_start":
-                    response = object_at(event, "message")
+                    response = dict(object_at(event, "message"))
                     blocks = dict(enumerate(objects_at(response, "content")))
                 case "content_block_start":
                     blocks[index_at(event, "index")] = dict(object_at(event, "content_block"))
@@ -98,10 +99,10 @@ class AnthropicMessages(Wire):
                         return None
                     _continue(block, object_at(event, "delta"))
                 case "message_delta":
-                    counted = {k: v for k, v in object_at(event, "usage").items() if v is not None}
-                    usage = {"usage": object_at(response, "usage") | counted} if counted else {}
-                    rest = without(event, "type", "delta", "usage")
-                    response = response | object_at(event, "delta") | rest | usage
+                    response |= object_at(event, "delta") | without(event, "type", "delta", "usage")
+                    usage |= {k: v for k, v in object_at(event, "usage").items() if v is not None}
+        if usage:
+            response["usage"] = object_at(response, "usage") | usage
         content = [fragments.finish(blocks[index]) for index in sorted(blocks)]
         for block in content:
             arguments = text_at(block, "partial_json")

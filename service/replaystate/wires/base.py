@@ -94,10 +94,10 @@ class Wire(ABC):
         has_text_field = "text" in part.block
         return Part.of_text(part.block | {"text": text}, text) if has_text_field else part
 
-    def split(self, part: Part, size: int) -> tuple[Part, Part] | None:
-        """Cut a text in two, unless something belongs to the whole of it, as citations do."""
-        halves = part.halves(size) if part.block.keys() - {"type"} == {"text"} else None
-        return halves and (self.with_text(part, halves[0]), self.with_text(part, halves[1]))
+    def split(self, part: Part, sizes: list[int]) -> list[Part]:
+        """Undo a merge of texts, unless something belongs to the whole, as citations do."""
+        is_bare = part.block.keys() - {"type"} == {"text"}
+        return [self.with_text(part, text) for text in part.cut(sizes)] if is_bare else [part]
 
     @abstractmethod
     def call_id_path(self, block: Object) -> Path: ...

@@ -123,8 +123,10 @@ def _add_entry(entries: list[Object], fragment: Object) -> None:
     if not (last and is_text and same) or is_closed:
         last = {}
         entries.append(last)
-    elif fragment.get("signature") and fragment.get("thinking") == fragments.finish(
-        last.get("thinking")
+    elif (
+        has_words
+        and fragment.get("signature")
+        and fragment.get("thinking") == fragments.finish(last.get("thinking"))
     ):
         fragment = without(fragment, "thinking")  # LiteLLM repeats the whole text when it signs.
     fragments.absorb(last, fragment, _GROWING_IN_ENTRIES)

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from itertools import islice
+from itertools import islice, pairwise
 
 from replaystate.wires import digests
 from replaystate.wires.exact_json import Json, Object, canonical, parse_nested
@@ -53,12 +53,14 @@ class Part:
     def is_blank(self) -> bool:
         return self.kind is Kind.TEXT and not self.text
 
-    def halves(self, size: int) -> tuple[str, str] | None:
-        """The text cut after `size` visible characters, undoing a client's merge."""
+    def cut(self, sizes: list[int]) -> list[str]:
+        """The text, cut after each of these counts of visible characters."""
         if _THINK in self.text:
-            return None
-        at = next(islice(_VISIBLE.finditer(self.text), size - 1, None)).end()
-        return self.text[:at], self.text[at:]
+            return [self.text]
+        visible = _VISIBLE.finditer(self.text)
+        steps = (size - before - 1 for before, size in pairwise([0, *sizes]))
+        ends = [next(islice(visible, step, None)).end() for step in steps]
+        return [self.text[start:end] for start, end in pairwise([0, *ends, len(self.text)])]
 
 
 @dataclass(slots=True)

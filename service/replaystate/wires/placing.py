@@ -4,6 +4,7 @@ A piece remembers its place as an offset in the carrier, not as a block number, 
 merge text, drop empty blocks and leave out hosted items.
 """
 
+from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Callable, Iterator
 
@@ -18,35 +19,37 @@ Placed = Piece | tuple[Part, list[Piece]]
 """A block of state, or a part with the state that sits on it."""
 
 
-Split = Callable[[Part, int], tuple[Part, Part] | None]
+Split = Callable[[Part, list[int]], list[Part]]
 
 
 def place(parts: list[Part], pieces: list[Piece], split: Split) -> Iterator[Placed]:
     waiting = deque(piece for piece in pieces if piece.holder is not Holder.MESSAGE)
-    remaining = deque(parts)
-    offset = rank = 0
     by_id = any(part.kind is Kind.REFERENCE for part in parts)  # A reference hides its size.
-    while remaining:
-        part = remaining.popleft()
-        while waiting and _precedes(waiting[0], part, offset, rank, by_id=by_id):
-            piece = waiting.popleft()
-            if piece.holder is Holder.BLOCK:  # Any other has lost its part.
-                yield piece
-        inside = waiting[0].offset - offset if waiting else 0
-        if 0 < inside < part.size and not by_id:
-            if halves := split(part, inside):
-                part = halves[0]
-                remaining.appendleft(halves[1])
-            elif waiting[0].holder is Holder.BLOCK:  # Better early than with nothing after it.
-                yield waiting.popleft()
-                remaining.appendleft(part)
-                continue
+    if waiting and waiting[-1].offset and not by_id:
+        parts = list(_split_at(parts, sorted({piece.offset for piece in waiting}), split))
+    offset = rank = 0
+    for part in parts:
         held = []
-        while waiting and _sits_on(waiting[0], part, offset, rank):
-            held.append(waiting.popleft())
+        while waiting:
+            if _precedes(waiting[0], part, offset, rank, by_id=by_id):
+                piece = waiting.popleft()
+                if piece.holder is Holder.BLOCK:  # Any other has lost its part.
+                    yield piece
+            elif _sits_on(waiting[0], part, offset, rank):
+                held.append(waiting.popleft())
+            else:
+                break
         yield part, held
         offset, rank = advance(part, offset, rank)
     yield from (piece for piece in waiting if piece.holder is Holder.BLOCK)
+
+
+def _split_at(parts: list[Part], offsets: list[int], split: Split) -> Iterator[Part]:
+    start = 0
+    for part in parts:
+        inside = offsets[bisect_right(offsets, start) : bisect_left(offsets, start + part.size)]
+        yield from split(part, [offset - start for offset in inside]) if inside else [part]
+        start += part.size
 
 
 def advance(part: Part, offset: int, rank: int) -> tuple[int, int]:
@@ -67,8 +70,8 @@ def _precedes(piece: Piece, part: Part, offset: int, rank: int, *, by_id: bool) 
         return piece.follower == digests.of_id(part.item_id)
     if piece.holder is Holder.CARRIER:
         return piece.offset <= offset
-    if piece.offset != offset:
-        return piece.offset < offset
+    if piece.offset != offset:  # Inside a text that cannot be cut, it goes before that text.
+        return piece.offset < offset + part.size
     if piece.holder is Holder.HOSTED:
         return part.size > 0
     is_issued = part.kind is Kind.HOSTED or (part.is_blank and bool(part.item_id))

@@ -19,7 +19,7 @@ class MessageReader:
         for path, value in fields:
             self._add_piece(Holder.MESSAGE, path, value)
         known = self.message.shell
-        self.message.shell = known | {k: v for k, v in shell.items() if not known.get(k)}
+        known |= {key: value for key, value in shell.items() if not known.get(key)}
 
     def add_state_block(self, shape: str, block: Object) -> None:
         item_id = block.get("id")

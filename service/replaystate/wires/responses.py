@@ -1,6 +1,7 @@
 """OpenAI Responses. A turn is a run of items, and each item is one block."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from replaystate.wires import responses_stream
 from replaystate.wires.base import Answer, Block, Path, Preamble, Wire
@@ -110,11 +111,12 @@ class OpenAIResponses(Wire):
             return self.part(part.block | {"content": [last | {"text": text}, *others]})
         return self.part(part.block | {"content": text})
 
-    def split(self, part: Part, size: int) -> tuple[Part, Part] | None:
-        is_cited = any(entry.get("annotations") for entry in super().blocks(part.block))
-        halves = None if is_cited else part.halves(size)
-        second = self.part(without(part.block, "id"))
-        return halves and (self.with_text(part, halves[0]), self.with_text(second, halves[1]))
+    def split(self, part: Part, sizes: list[int]) -> list[Part]:
+        if any(entry.get("annotations") for entry in super().blocks(part.block)):
+            return [part]
+        first, *rest = part.cut(sizes)
+        unnamed = replace(part, block=without(part.block, "id"))
+        return [self.with_text(part, first), *(self.with_text(unnamed, text) for text in rest)]
 
     def call_id_path(self, block: Object) -> Path:
         return ("call_id",)

@@ -221,13 +221,12 @@ def reasoning_of(pieces: list[Piece]) -> str:
             blocks += ["".join(texts)] if texts and piece.shape == "thinking_chunk" else texts
         elif texts:
             copies.append("\n\n".join(texts))
-    kept: dict[str, str] = {}
-    for text in filter(None, ("\n\n".join(blocks), *copies)):
-        squeezed = digests.squeeze(text) if copies else text
-        if not any(squeezed in other for other in kept):
-            kept = {other: whole for other, whole in kept.items() if other not in squeezed}
-            kept[squeezed] = text
-    return "\n\n".join(kept.values())
+    texts = list(dict.fromkeys(filter(None, ("\n\n".join(blocks), *copies))))
+    if 1 < len(texts) <= len(_FIELDS):
+        squeezed = {digests.squeeze(text): text for text in reversed(texts)}
+        whole = [t for s, t in squeezed.items() if not any(s in o and s != o for o in squeezed)]
+        texts = [text for text in texts if text in whole]
+    return "\n\n".join(texts)
 
 
 def check(piece: Piece) -> None:
