@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"os"
 	"regexp"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -93,6 +94,9 @@ func parseAddress(text string, settings *tls.Config) (address, error) {
 		full = "//" + text
 	}
 	u, err := url.Parse(full)
+	if err == nil {
+		_, err = strconv.ParseUint(cmp.Or(u.Port(), "0"), 10, 16)
+	}
 	if err != nil || u.Hostname() == "" || len(u.Path) > 1 ||
 		(u.Scheme != "" && u.Scheme != "http" && u.Scheme != "https") {
 		return address{}, misconfigured(

@@ -151,10 +151,10 @@ func (e *exchange) liveStream(response *http.Response, t *transcript) error {
 	body := &relay{body: response.Body, held: first[:n], heldErr: err, transcript: t}
 	response.Body = body
 	if event := t.errorEvent(); event != nil {
+		body.settled = t.ends
 		if e.recover(http.StatusOK, event) {
 			return errSendAgain
 		}
-		body.settled = t.ends
 	}
 	body.settle = func() {
 		switch {

@@ -3,13 +3,15 @@ package replaystate
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
 	"net/url"
 	"slices"
 	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"replaystate/pb"
 )
@@ -113,7 +115,8 @@ func (h *Hook) checkToken(ctx context.Context) error {
 	case err != nil:
 		return err
 	case !slices.Contains(token.Permissions, "replay"):
-		return fmt.Errorf("%w: the token lacks the permission replay", ErrAuthentication)
+		return &Error{Code: codes.PermissionDenied, Reason: "MISSING_PERMISSION",
+			status: status.New(codes.PermissionDenied, "a hook's token needs the permission replay")}
 	case token.Observe && strict:
 		return errTenantObserves
 	}

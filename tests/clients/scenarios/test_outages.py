@@ -1,0 +1,95 @@
+"""The application gets its answers whatever happens to the service."""
+
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
+
+import pytest
+
+from tests.clients.driver import DriverError
+from tests.clients.scripted import Conversation, script_for
+from tests.support.conversations import CLAUDE
+from tests.support.service import free_addresses, wait_until
+
+pytestmark = pytest.mark.toolchain
+
+
+def bypasses(service):
+    samples = service.samples("replaystate_client_bypasses_total", tenant="default")
+    return {sample.labels["cause"]: sample.value for sample in samples if sample.value}
+
+
+def test_a_stopped_service_is_bypassed_and_catches_up(launch, replicas, scripted, thread_id):
+    service = replicas[0]
+    chat = Conversation(launch(service).start(cooldown_ms=60_000), scripted, thread_id)
+    strict = Conversation(launch(service).start("strict", 2000), scripted, f"{thread_id}-strict")
+    chat.step()
+    given = strict.next_answer()
+    held = script_for(CLAUDE, given, streamed=True).gated()
+    with ThreadPoolExecutor() as pool:
+        reading = pool.submit(lambda: strict.open(held).read())
+        wait_until(lambda: strict.received)
+        service.stop()
+        held.gate.release(len(held.chunks))
+
+        assert [chat.step(streamed=step % 2) for step in range(4)] == [[]] * 4
+        assert chat.received[0].body == chat.request
+        assert chat.driver.causes("bypassed") == ["error"] * 2 + ["circuit_open"] * 2
+        # Strict mode withholds an answer that it could not capture, and sends no request.
+        assert reading.exception().kind == "UnavailableError"
+    with pytest.raises(DriverError, match="UnavailableError"):
+        strict.step()
+    assert not strict.received
+
+    service.start()
+    wait_until(lambda: chat.driver.kinds().count("captured") == 5)
+    assert chat.step() == [1, 2, 3, 4, 5]
+    assert bypasses(service) == {"error": 2, "circuit_open": 2}
+    assert "capture_lost" not in chat.driver.kinds()
+
+
+def test_a_hook_starts_and_closes_without_the_service(launch, scripted, thread_id):
+    nowhere = {"REPLAYSTATE_ADDRESS": free_addresses(1)[0]}
+    chat = Conversation(launch(**nowhere).start(), scripted, thread_id)
+    assert len(chat.driver.warnings) == 1
+    chat.step()
+    chat.driver.ask("stop")
+    assert chat.driver.causes("capture_lost") == ["closed"]
+    with pytest.raises(DriverError, match="UnavailableError"):
+        launch(**nowhere).start("strict", 300)
+
+
+def test_a_slow_service_is_bypassed(launch, replicas, scripted, thread_id):
+    service = replicas[0]
+    chat = Conversation(launch(service).start(timeout_ms=700), scripted, thread_id)
+    before = bypasses(service).get("timeout", 0)
+    service.process.send_signal(signal.SIGSTOP)
+    try:
+        assert chat.step(streamed=True) == []
+    finally:
+        service.process.send_signal(signal.SIGCONT)
+    assert chat.driver.causes("bypassed") == ["timeout"]
+    # The queued Capture goes before its thread's next Prepare.
+    assert chat.step() == [1]
+    assert bypasses(service)["timeout"] > before
+
+
+def test_a_rolling_restart_under_load_fails_no_call(launch, replicas, scripted, thread_id):
+    driver, restarted = launch(*replicas).start(), Event()
+
+    def converse(index):
+        chat = Conversation(driver, scripted, f"{thread_id}-{index}")
+        while not restarted.wait(0.05):
+            assert chat.step(streamed=index % 2) == list(range(1, len(chat.answers)))
+        return len(chat.answers)
+
+    with ThreadPoolExecutor(6) as pool:
+        steps = pool.map(converse, range(6))
+        try:
+            wait_until(lambda: len(driver.events) > 12)
+            for replica in replicas:
+                replica.restart()
+        finally:
+            restarted.set()
+        assert min(steps) > 2
+    assert set(driver.kinds()) == {"prepared", "captured"}
