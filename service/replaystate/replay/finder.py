@@ -1,6 +1,6 @@
 """Finds the turns in a run of items. A run may hold several, and a split turn may span runs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -14,7 +14,9 @@ from replaystate.wires import digests
 from replaystate.wires.base import Wire
 from replaystate.wires.body import Item
 from replaystate.wires.errors import BadInput
-from replaystate.wires.message import Message
+from replaystate.wires.message import Kind, Message, Part
+
+_MAY_TRAIL = ("reasoning_text_item", "thoughtSignature", "thought_signature")
 
 
 @dataclass(slots=True)
@@ -44,15 +46,7 @@ class Finder:
         """The last segment that was looked ahead to, which may be one that is still to come."""
 
     def turns(self, at: int) -> Iterator[Found]:
-        run = self._segments[at].run
-        message = self.read(run)
-        if message.refers:
-            candidates = self._by_reference(run)
-        elif whole := self._closing(run, message, at, self._context):
-            candidates = iter([whole])
-        else:
-            candidates = self._within(run, message, at)
-        for found in candidates:
+        for found in self._candidates(self._segments[at].run, at):
             self._matcher.accept(found.match, self._context)
             if found.match.fit is Fit.NONE and len(found.items) > 1:
                 yield from self._uncaptured(found)
@@ -66,6 +60,22 @@ class Finder:
             for item in items[:-1]:
                 self.read([item])
             raise located(self._wire, items[-1], error) from None
+
+    def _candidates(self, run: list[Item], at: int) -> Iterator[Found]:
+        message = self.read(run)
+        if len(run) > 1 and message.parts and _is_correction(message.parts[-1]):
+            correction = self.read(run[-1:])
+            if not _has_carrier(correction):
+                yield from self._turns_of(run[:-1], self.read(run[:-1]), at)
+                yield Found(run[-1:], Match(Fit.NONE, Sighting(correction)))
+                return
+        yield from self._turns_of(run, message, at)
+
+    def _turns_of(self, run: list[Item], message: Message, at: int) -> Iterable[Found]:
+        if message.refers:
+            return self._by_reference(run)
+        whole = self._closing(run, message, at, self._context)
+        return [whole] if whole else self._within(run, message, at)
 
     def _closing(
         self, items: list[Item], message: Message, at: int, context: Context
@@ -124,8 +134,16 @@ class Finder:
                     break
             else:
                 start = _after_next_carrier(singles, start)
-        if done < len(run):
-            yield self._leftover(run[done:], None if done else message)
+        rest = run[done:]
+        if done and rest and (found := self._closing(rest, self.read(rest), at, self._context)):
+            yield found
+        elif rest:
+            end = len(run)
+            while singles and end > done + 1 and _is_orphan(singles[end - 1]):
+                end -= 1
+            yield self._leftover(run[done:end], message if end - done == len(run) else None)
+            if end < len(run):
+                yield Found(run[end:], Match(Fit.NONE, Sighting(self.read(run[end:]))))
 
     def _ends(self, singles: list[Message], start: int) -> Iterator[int]:
         """Where a captured turn that begins at `start` could end, farthest first."""
@@ -174,6 +192,8 @@ class Finder:
             if single.pieces and has_content:
                 starts.append(at)
                 has_content = False
+            if single.calls:  # Only results end a turn that has calls.
+                break
             has_content |= _has_carrier(single)
         if len(starts) == 1 or found.match.seen.message.refers:
             yield found
@@ -211,6 +231,16 @@ class Finder:
 
 def _has_carrier(message: Message) -> bool:
     return any(part.size for part in message.parts)
+
+
+def _is_correction(part: Part) -> bool:
+    return part.kind is Kind.CALL and not part.token
+
+
+def _is_orphan(message: Message) -> bool:
+    """Whether it is only state, of a shape that cannot belong to the content before it."""
+    shapes = {piece.shape for piece in message.pieces}
+    return message.is_empty and bool(shapes) and shapes.isdisjoint(_MAY_TRAIL)
 
 
 def _adds_a_call(singles: list[Message], end: int) -> bool:

@@ -20,6 +20,7 @@ from replaystate.replay.records import Turn, Twin
 from replaystate.wires import digests
 from replaystate.wires.base import Wire
 from replaystate.wires.message import Kind, Message
+from replaystate.wires.state import IN_CALL_ID
 
 _TELLING_LENGTH = 40  # Shorter reasoning could be anyone's, so it does not identify a changed turn.
 
@@ -184,7 +185,9 @@ class Matcher:
             if (owner := lookup.only(mark)) and owner.carrier != seen.carrier:
                 return None  # An edit made that turn look like another.
         if renamed is None:
-            owners = filter(None, map(lookup.only, seen.state_marks()))
+            readable = seen.demoted or derived.inline_mark(seen.message)
+            marks = [*seen.state_marks(), *([seen.carrier + readable] if readable else [])]
+            owners = filter(None, map(lookup.only, marks))
             renamed = next((turn for turn in owners if turn.carrier == seen.carrier), None)
         turn = renamed or lookup.only(seen.carrier)
         if turn is None or not self._is_free(turn) or (turn.twin and not renamed):
@@ -231,8 +234,10 @@ class Matcher:
         return bool(mark) and not self._lookup.has(mark)
 
     def _holds_unknown_state(self, seen: Sighting) -> bool:
-        opaque = seen.message.opaque
-        return bool(opaque) and not any(map(self._lookup.has, opaque))
+        """A signature in a call id does not count, since clients mangle ids."""
+        message = seen.message
+        is_opaque = any(piece.opaque and piece.path != IN_CALL_ID for piece in message.pieces)
+        return is_opaque and not any(map(self._lookup.has, message.opaque))
 
     def _fits(self, seen: Sighting, turn: Turn) -> bool:
         return turn.carrier == seen.carrier and self._is_free(turn) and seen.keeps_ids(turn)

@@ -21,7 +21,9 @@ class Mark(NamedTuple):
 
     cut: Cut
     hasher: "_Hash"  # Has read those bytes, which are not kept.
-    token: bytes
+    token: (
+        bytes  # Random, since the same bytes may be prepared otherwise after a Capture or a cure.
+    )
     checkpoint: Checkpoint
 
 
@@ -68,7 +70,7 @@ class Prefixes:
                 break
             hasher.update(view[hashed : mark.cut.offset])
             hashed = mark.cut.offset
-            if hasher.digest() == mark.token:
+            if hasher.digest() == mark.hasher.digest():
                 best = prefix, mark
         return self._take(best)
 

@@ -34,7 +34,8 @@ class Rendered:
 
 
 def render(found: Found, to: Destination, lookup: Lookup, binding: Binding | None) -> Rendered:
-    check_readable(found, to, lookup)
+    if not to.options.observe:
+        check_readable(found, to, lookup)
     match, wire, result = found.match, to.wire, Rendered()
     turn = match.stateful_turn
     whole = derived.without_traces(wire, match.seen.message, turn) if turn else match.seen.message

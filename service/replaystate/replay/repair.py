@@ -105,7 +105,7 @@ class Repairer:
             on_call = piece.holder is Holder.CARRIER and piece.offset == call_end
             # Gemini 2.5 signs the first part, whatever it is, and gateways sign the message.
             as_issued = piece.holder is Holder.MESSAGE or (draft.turn and piece.offset < call_end)
-            if piece.opaque and (on_call or as_issued):
+            if piece.opaque and calls[0].token and (on_call or as_issued):
                 return
         if not self._to.profile.sentinel:
             self.sent |= Sent.UNSIGNED_CALL.value

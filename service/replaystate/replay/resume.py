@@ -1,6 +1,7 @@
 """Folds a request, going on from the longest prefix of it that the thread has seen."""
 
 from hashlib import sha256
+from secrets import token_bytes
 from typing import NamedTuple
 
 from replaystate.replay.binding import Setting
@@ -77,7 +78,7 @@ def _advance(prefix: Prefix, body: Body, data: memoryview) -> None:
         nonlocal hashed
         hasher.update(data[hashed - origin : item.end - origin])
         hashed = item.end
-        prefix.marks.append(Mark(body.cut_after(item), hasher.copy(), hasher.digest(), checkpoint))
+        prefix.marks.append(Mark(body.cut_after(item), hasher.copy(), token_bytes(16), checkpoint))
 
     prefix.fold.run(body.items, mark)
     del prefix.marks[:-MARKS_KEPT]

@@ -51,7 +51,7 @@ def _plain(message: Message, to: Destination) -> Decision:
 
 def _may_stay(message: Message, to: Destination) -> bool:
     allowed = to.options.keep_unknown_state and not to.cured.quarantines_unknown
-    return allowed and all(to.reads(piece) for piece in message.pieces if piece.is_private)
+    return allowed and any(to.reads(piece) for piece in message.pieces if piece.is_private)
 
 
 def _takes_plain_text(to: Destination) -> bool:

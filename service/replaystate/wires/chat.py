@@ -35,8 +35,7 @@ class OpenAIChat(Wire):
             "encrypted_content",
             "extra_content",
             "thought_signature",
-            "provider_specific_fields",
-            "function",
+            "thought_signatures",
             "call_id",
         }
     )
@@ -77,7 +76,7 @@ class OpenAIChat(Wire):
         return ("id",)
 
     def placeholder(self, message: Message, pieces: list[Piece]) -> Piece | None:
-        shapes = {piece.shape for piece in pieces}
+        shapes = {piece.path[0] for piece in pieces}
         return (
             _PLACEHOLDER if shapes.isdisjoint({"reasoning_content", "reasoning_details"}) else None
         )

@@ -86,7 +86,7 @@ class Piece(msgspec.Struct, array_like=True, gc=False):
 
     @property
     def shape(self) -> str:
-        return self.path[0]
+        return self.path[0 if self.path[0] == "extra_content" else -1]
 
     @property
     def value(self) -> Json:
@@ -103,9 +103,10 @@ class Piece(msgspec.Struct, array_like=True, gc=False):
 
     @property
     def is_summary(self) -> bool:
-        """A block that lacks the ciphertext or signature which would make it state to replay."""
-        is_bare = self.holder is Holder.BLOCK and not self.opaque
-        return is_bare and self.shape != "reasoning_text_item"
+        """It lacks the ciphertext or signature that state of its shape comes with."""
+        if self.holder is Holder.BLOCK:
+            return not self.opaque and self.shape != "reasoning_text_item"
+        return not self.opaque and self.path in (("thinking_blocks",), ("reasoning_details",))
 
     def formats(self) -> list[str]:
         """The upstream dialects that OpenRouter names for the opaque values."""
