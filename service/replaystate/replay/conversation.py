@@ -1,7 +1,7 @@
 """Items that stand for conversation, which can be neither dropped nor sent to another issuer."""
 
 from replaystate.replay.destination import Destination
-from replaystate.replay.errors import ForeignConversation
+from replaystate.replay.errors import CorruptState, ForeignConversation
 from replaystate.replay.finder import Found
 from replaystate.replay.index import COMPACTION, Lookup
 from replaystate.wires import digests
@@ -23,6 +23,8 @@ def check_readable(found: Found, to: Destination, lookup: Lookup) -> None:
         else:
             continue
         issuers = next(filter(None, map(lookup.all, keys)), None)
+        if not issuers and lookup.has_damage:
+            raise CorruptState  # The damaged record may be the one that names its issuer.
         if issuers and not any(map(to.issued, issuers)):
             item = next((i for i in found.items if i.value is part.block), found.items[0])
             raise ForeignConversation(f"request.{to.wire.history_field}[{item.index}]", what)

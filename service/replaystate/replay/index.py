@@ -74,5 +74,9 @@ class Lookup:
         self.consulted.setdefault(key, len(self.consulted))
         return False
 
+    @property
+    def has_damage(self) -> bool:
+        return bool(self._damaged)
+
     def is_damaged(self, lookup: bytes) -> bool:
         return any(is_for(lookup) for is_for in self._damaged)

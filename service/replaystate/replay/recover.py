@@ -34,12 +34,13 @@ def recover(
         return Recovery(rejecter, Verdict.UNRELATED)
     sent = Sent(receipt.sent)
     quarantines = rejection.quarantines and Sent.STATE in sent
-    # A mark takes state away, and so can make a repair needed that was not before.
-    repairs = tuple(
+    untried = [
         name
         for name in rejection.repairs
-        if name not in receipt.learned and (quarantines or LEARNABLE[name][0] in sent)
-    )
+        if name not in receipt.learned and LEARNABLE[name][1](rejecter.profile) != rejecter.profile
+    ]
+    # A mark takes state away, and so can make a repair needed that was not before.
+    repairs = tuple(name for name in untried if quarantines or LEARNABLE[name][0] in sent)
     if not quarantines and not repairs:
         curable = rejection.quarantines or rejection.repairs
         advice = rejection.advice + (" No cure would change this request." if curable else "")

@@ -8,7 +8,15 @@ from replaystate.wires.base import Answer, Path, Preamble, Wire
 from replaystate.wires.errors import WrongShape
 from replaystate.wires.exact_json import MAX_DEPTH, Json, Object
 from replaystate.wires.message import Kind, Part
-from replaystate.wires.shapes import index_at, object_at, objects_at, spelled, text_at, without
+from replaystate.wires.shapes import (
+    index_at,
+    object_at,
+    objects_at,
+    spelled,
+    text_at,
+    value_at,
+    without,
+)
 
 _SIGNATURE = "thoughtSignature"
 _PATH_STEP = re.compile(r"""\.([^.\[]+)|\[(\d{1,9})\]|\['([^']*)'\]|\["([^"]*)"\]""")
@@ -25,9 +33,8 @@ class Gemini(Wire):
     sentinel_path = (_SIGNATURE,)
 
     def check_request(self, fields: Object, *, has_history: bool) -> None:
-        super().check_request(
-            fields, has_history=has_history or type(fields.get("contents")) is dict
-        )
+        is_lone = value_at(fields, ("contents", "parts")) is not None
+        super().check_request(fields, has_history=has_history or is_lone)
 
     def preamble(self, fields: Object) -> Preamble:
         system = fields.get(spelled(fields, "systemInstruction", "system_instruction"))

@@ -24,8 +24,10 @@ _QUOTED_IN_TEXT = re.compile(
     rf"""((?:{"|".join(sorted(OPAQUE_KEYS))})\\*["']?\s{{0,8}}[:=][\s\[]{{0,8}}b?\\*["'])"""
     r"(?:[\w+/=.:;-]|\\+/|\\+u00[23][bdBD]){16,}"
 )
-# Errors quote ciphertext with no key at all: OpenAI's starts with the Fernet header.
-_BARE_IN_TEXT = re.compile(r"gAAAA[\w=-]{16,}")
+# Errors quote it with no key at all. OpenAI's ciphertext starts with the Fernet header.
+_BARE_IN_TEXT = re.compile(
+    r"(?=gAAAA)[\w=-]{21,}|((?i:encrypted[ _]content|signature)\W{0,2} [`'\"]?)[\w+/=-]{24,}"
+)
 
 
 def redact(data: bytes) -> bytes:
@@ -35,7 +37,7 @@ def redact(data: bytes) -> bytes:
 def redact_text(text: str) -> str:
     """For text that is not JSON, or is cut: a log line, an error message, a Python repr."""
     text = _IN_CALL_ID.sub(REDACTED, text)
-    return _BARE_IN_TEXT.sub(REDACTED, _QUOTED_IN_TEXT.sub(rf"\1{REDACTED}", text))
+    return _BARE_IN_TEXT.sub(rf"\1{REDACTED}", _QUOTED_IN_TEXT.sub(rf"\1{REDACTED}", text))
 
 
 def _redact(value: Json, parent: str, nesting: int) -> Json:
