@@ -47,8 +47,8 @@ def carrier_of(parts: list[Part]) -> bytes:
 
 
 def _identity(part: Part) -> bytes:
-    if part.item_id:
-        return digests.encode(part.item_id)
+    if identifier := part.call_id or part.item_id:
+        return digests.encode(identifier)
     # Blind to snake_case and base64url, which SDKs turn media parts into.
     return canonical(part.block).translate(None, _SPELLING).lower()
 

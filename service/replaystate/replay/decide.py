@@ -12,7 +12,7 @@ from replaystate.replay.match import Fit, Match
 from replaystate.replay.outcomes import Action, Reason
 from replaystate.replay.records import Turn
 from replaystate.replay.unknown import decide_unknown
-from replaystate.wires.message import Kind, Message
+from replaystate.wires.message import Message
 from replaystate.wires.state import Holder, reasoning_of
 
 
@@ -101,7 +101,7 @@ def _fall_back(case: Case, reason: Reason) -> Decision:
 def _restore(case: Case) -> Decision:
     turn, message = case.turn, case.message
     pieces = item_ids.sendable(case.to, message, turn)
-    if turn.hosted and len(turn.hosted) != sum(p.kind is Kind.HOSTED for p in message.parts):
+    if turn.hosted and len(turn.hosted) != message.hosted_count:
         # With a hosted part gone, its signature could land on another.
         pieces = [piece for piece in pieces if piece.holder is not Holder.HOSTED]
     if not pieces:

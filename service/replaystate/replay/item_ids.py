@@ -23,7 +23,7 @@ def are_intact(message: Message, turn: Turn | None) -> bool:
     if not turn.item_ids:
         return True
     issued = set(turn.item_ids)
-    followers = {piece.follower for piece in turn.pieces} & issued - set(turn.hosted)
+    followers = {piece.follower for piece in turn.pieces} & issued - _lost_items(message, turn)
     return issued.issuperset(map(digests.of_id, ids)) and followers <= _ids(message.parts)
 
 
@@ -47,20 +47,12 @@ def sendable(to: Destination, message: Message, turn: Turn | None) -> list[Piece
     if to.wire.has_messages:
         return pieces
     if to.profile.item_ids != "free":  # Reasoning is refused without the item that followed it.
-        lost = (
-            {b"", *turn.hosted} - _ids(message.parts) - {_NO_ID} if turn and turn.hosted else {b""}
-        )
+        lost = {b"", *(_lost_items(message, turn) if turn else ())}
         pieces = [piece for piece in pieces if piece.follower not in lost]
     references = {piece.id: piece for piece in message.pieces if piece.is_reference}
     if references and turn and turn.stored and not to.stateless:
         pieces = [_as_reference(piece, references.get(piece.id)) for piece in pieces]
     return pieces
-
-
-def has_orphan(message: Message, turn: Turn) -> bool:
-    """Whether another turn's reasoning item trails this one."""
-    trailing = {piece.id for piece in message.pieces if piece.id and not piece.follower}
-    return bool(trailing) and not trailing <= {piece.id for piece in turn.pieces}
 
 
 def is_removable(part: Part) -> bool:
@@ -76,6 +68,13 @@ def remove(message: Message, pieces: list[Piece], *, paired: bool) -> tuple[Mess
     ]
     hosted = _ids([part for part in parts if part.kind is Kind.HOSTED]) if paired else set()
     return message.with_parts(parts), [p if p.follower in hosted else _anonymous(p) for p in pieces]
+
+
+def _lost_items(message: Message, turn: Turn) -> set[bytes]:
+    """The ids of the hosted items that the client left out."""
+    if not turn.hosted or message.hosted_count >= len(turn.hosted):
+        return set()
+    return set(turn.hosted) - _ids(message.parts) - {_NO_ID}
 
 
 def _ids(parts: list[Part]) -> set[bytes]:

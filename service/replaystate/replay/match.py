@@ -190,7 +190,9 @@ class Matcher:
             owners = filter(None, map(lookup.only, marks))
             renamed = next((turn for turn in owners if turn.carrier == seen.carrier), None)
         turn = renamed or lookup.only(seen.carrier)
-        if turn is None or not self._is_free(turn) or (turn.twin and not renamed):
+        if turn is None or not (
+            self._is_free(turn) if renamed else self._is_new(turn) and not turn.twin
+        ):
             return self._refused(seen)
         if seen.keeps_ids(turn):
             return self._found(seen, turn)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from replaystate.replay import derived, item_ids
+from replaystate.replay import derived
 from replaystate.replay.binding import Binding
 from replaystate.replay.conversation import check_readable
 from replaystate.replay.decide import decide
@@ -10,9 +10,9 @@ from replaystate.replay.decision import Decision
 from replaystate.replay.destination import Destination
 from replaystate.replay.finder import Found
 from replaystate.replay.index import Lookup
-from replaystate.replay.match import Fit, Match
+from replaystate.replay.match import Fit, Match, Sighting
 from replaystate.replay.outcomes import Action, Reason, RepairKind
-from replaystate.replay.records import Sent
+from replaystate.replay.records import Sent, Turn
 from replaystate.replay.repair import Draft, Repairer
 from replaystate.wires.base import Wire
 from replaystate.wires.exact_json import Json
@@ -53,6 +53,8 @@ def render(found: Found, to: Destination, lookup: Lookup, binding: Binding | Non
     if decision.reasoning and to.profile.demote and not to.options.never_demote:
         _demote(decision, messages, wire)
     _account(result, match, decision)
+    if turn and match.fit is Fit.EXACT and _ends_in_orphan(found, wire, turn):
+        result.outcomes.append((Action.DROPPED, Reason.ORPHANED))
     repairer = Repairer(to)
     for draft in _drafts(match, decision, messages, to):
         repairer.repair(draft)
@@ -96,11 +98,21 @@ def _account(result: Rendered, match: Match, decision: Decision) -> None:
     if turn and decision.action is Action.RESTORED:
         result.opaque, result.sent = turn.opaque, _OWN_STATE
         result.restored_bytes = sum(len(piece.json) for piece in decision.pieces)
-        if message.pieces and item_ids.has_orphan(message, turn):
-            result.outcomes.append((Action.DROPPED, Reason.ORPHANED))
     elif decision.pieces and not message.refers:  # No cure takes references away.
         result.sent = _UNKNOWN_STATE
         result.opaque = message.opaque if decision.action is Action.KEPT else []
+
+
+def _ends_in_orphan(found: Found, wire: Wire, turn: Turn) -> bool:
+    """Whether the last item is another answer's state, which goes with the turn's inline state."""
+    message, last = found.match.seen.message, found.items[-1].value
+    if len(found.items) == 1 or not message.pieces or message.parts[-1].block is last:
+        return False
+    trailing = Sighting(wire.read([last]))
+    if not (trailing.message.is_empty and trailing.message.pieces):
+        return False
+    own = {*turn.opaque, *turn.reissued, *(piece.id for piece in turn.pieces), turn.reasoning}
+    return own.isdisjoint([*trailing.state_marks(), derived.inline_mark(trailing.message) or None])
 
 
 def _drafts(

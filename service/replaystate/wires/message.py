@@ -84,6 +84,10 @@ class Message:
         return all(part.is_blank for part in self.parts)
 
     @property
+    def hosted_count(self) -> int:
+        return sum(part.kind is Kind.HOSTED for part in self.parts)
+
+    @property
     def refers(self) -> bool:
         return any(part.kind is Kind.REFERENCE for part in self.parts)
 

@@ -57,6 +57,8 @@ class OpenAIResponses(Wire):
         kind = text_at(item, "type")
         if not kind and not item.get("id"):
             raise self.foreign("type")
+        if kind == "shell_call_output" and text_at(item, "id").startswith("sho_"):
+            return True  # A hosted shell's output is part of the answer.
         client_search = kind == "tool_search_output" and item.get("execution") == "client"
         return not kind.endswith(_CLIENT_ENDINGS) and not client_search
 
@@ -97,8 +99,9 @@ class OpenAIResponses(Wire):
             return Part.of_call(block, call_id, name, arguments, item_id)
         if _is_reference(block):
             return Part(Kind.REFERENCE, block, item_id=item_id)
-        is_compaction = kind in ("compaction", "compaction_summary")
-        return Part(Kind.COMPACTION if is_compaction else Kind.HOSTED, block, item_id=item_id)
+        if kind in ("compaction", "compaction_summary"):
+            return Part(Kind.COMPACTION, block, item_id=item_id)
+        return Part(Kind.HOSTED, block, call_id=text_at(block, "call_id"), item_id=item_id)
 
     def text_part(self, text: str) -> Part:
         return Part.of_text({"type": "message", "role": "assistant", "content": text}, text)
