@@ -41,19 +41,27 @@ class ThreadCipher:
 
     def context(self, sequence: int, identity: bytes, lookup: bytes) -> bytes:
         """A record's associated data, from its stored columns."""
-        return b"%b%d:%d:%b%b" % (self._place, sequence, len(identity), identity, lookup)
+        return b"%b%d:%b%b" % (self._row(sequence), len(identity), identity, lookup)
 
     def identity(self, identity: bytes) -> bytes:
         return self._keys.digest(b"identity", self._place + identity)
 
-    def lookup(self, lookup: bytes) -> bytes:
-        """A digest with a check of its own, so that it can be trusted when its record cannot."""
-        return self._checked(self._keys.digest(b"lookup", self._place + lookup))
+    def lookup(self, sequence: int, lookup: bytes) -> bytes:
+        """A digest with a check of its own, so that it can be trusted when its record cannot.
 
-    def lookup_test(self, stored: bytes) -> Callable[[bytes], bool]:
-        if stored != self._checked(stored[:DIGEST_BYTES]):
+        Both cover the sequence, or a row copied over another would pass for a loss of the first.
+        """
+        digest = self._keys.digest(b"lookup", self._row(sequence) + lookup)
+        return self._checked(sequence, digest)
+
+    def lookup_test(self, sequence: int, stored: bytes) -> Callable[[bytes], bool]:
+        if stored != self._checked(sequence, stored[:DIGEST_BYTES]):
             return for_any_lookup
-        return lambda lookup: self.lookup(lookup) == stored
+        return lambda lookup: self.lookup(sequence, lookup) == stored
 
-    def _checked(self, digest: bytes) -> bytes:
-        return digest + self._keys.digest(b"lookup check", self._place + digest)[:_CHECK_BYTES]
+    def _checked(self, sequence: int, digest: bytes) -> bytes:
+        check = self._keys.digest(b"lookup check", self._row(sequence) + digest)
+        return digest + check[:_CHECK_BYTES]
+
+    def _row(self, sequence: int) -> bytes:
+        return b"%b%d:" % (self._place, sequence)

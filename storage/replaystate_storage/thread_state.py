@@ -134,7 +134,7 @@ class ThreadState(Generic[V]):
         prepared_at: int | None,
     ) -> bool:
         """Store a record, unless its identity is there. See `Threads.append`."""
-        identity, lookup = self._cipher.identity(identity), self._cipher.lookup(lookup)
+        identity = self._cipher.identity(identity)
         size = len(payload) + SEALING_OVERHEAD
         head = self._head
         if head and _passed_limit(tenant, head, tenant.stored_bytes + size):
@@ -164,6 +164,7 @@ class ThreadState(Generic[V]):
     ) -> bool:
         wrapped_key = head.wrapped_key if head.record_count else self._cipher.new_wrapped_key()
         after = _Head(new_version(), wrapped_key, head.record_count + 1)
+        lookup = self._cipher.lookup(after.record_count, lookup)
         context = self._cipher.context(after.record_count, identity, lookup)
         blob = self._unwrap(wrapped_key).seal(payload, context)
         rows = await self._database.fetch(
@@ -216,7 +217,7 @@ class ThreadState(Generic[V]):
         try:
             payload = key.open(row["blob"], context)
         except BrokenSealError:
-            self._take_damaged(view, self._cipher.lookup_test(row["lookup"]))
+            self._take_damaged(view, self._cipher.lookup_test(row["sequence"], row["lookup"]))
         else:
             view.add(payload, row["stored_at"])
             self._viewed_records += 1

@@ -1,11 +1,9 @@
-"""A plain view, a store with one tenant's calls made short, and a relay that can misbehave."""
+"""A plain view, and a store with one tenant's calls made short."""
 
 import asyncio
-from contextlib import asynccontextmanager, suppress
-from urllib.parse import urlsplit
+from contextlib import asynccontextmanager
 
 from replaystate_storage import open_store
-from tests.support.postgres import with_port
 
 
 class ListView:
@@ -76,46 +74,3 @@ async def eventually(condition):
     async with asyncio.timeout(30):
         while not condition():  # noqa: ASYNC110
             await asyncio.sleep(0.02)
-
-
-class Relay:
-    """Stands between a store and Postgres. While `flowing` is clear, no byte passes."""
-
-    def __init__(self, url):
-        self._target = url
-        self._pumps = set()
-        self.flowing = asyncio.Event()
-        self.flowing.set()
-        self.sent = []
-        self.drop_replies = False
-
-    async def __aenter__(self):
-        self._server = await asyncio.start_server(self._serve, "127.0.0.1", 0)
-        self.url = with_port(self._target, self._server.sockets[0].getsockname()[1])
-        self.url += "?sslmode=disable"
-        return self
-
-    async def __aexit__(self, *_):
-        self._server.close()
-        for pump in self._pumps:
-            pump.cancel()
-        await asyncio.gather(*self._pumps, return_exceptions=True)
-
-    async def _serve(self, reader, writer):
-        target = urlsplit(self._target)
-        upstream_reader, upstream = await asyncio.open_connection(target.hostname, target.port)
-        self._pumps.add(asyncio.create_task(self._pump(reader, upstream, is_reply=False)))
-        self._pumps.add(asyncio.create_task(self._pump(upstream_reader, writer, is_reply=True)))
-
-    async def _pump(self, reader, writer, is_reply):
-        try:
-            with suppress(OSError):
-                while data := await reader.read(1 << 20):
-                    await self.flowing.wait()
-                    if is_reply and self.drop_replies:
-                        return
-                    if not is_reply:
-                        self.sent.append(data)
-                    writer.write(data)
-        finally:
-            writer.close()

@@ -12,7 +12,7 @@ from replaystate_storage import (
     authentication,
 )
 from replaystate_storage.authentication import new_token, token_hash
-from tests.storage.support import Relay
+from tests.storage.relay import Relay
 from tests.support.postgres import sql
 
 

@@ -40,6 +40,7 @@ def copy(columns, source):
         (copy("blob", "{sibling} AND sequence = 2"), [b"b"]),
         (copy("blob", "{foreign} AND sequence = 2"), [b"b"]),
         # Here nothing says any more what the record was for.
+        (copy("blob, lookup", "{own} AND sequence = 1"), RECORDS),
         (copy("blob, identity, lookup", "{foreign} AND sequence = 2"), RECORDS),
         (second_record("lookup = set_byte(lookup, 0, get_byte(lookup, 0) # 1)"), RECORDS),
         ("DELETE FROM replaystate.records WHERE {own} AND sequence = 2", RECORDS),
@@ -62,7 +63,7 @@ async def test_records_that_change_places_do_not_open(tamper, two):
             f"UPDATE replaystate.records SET sequence = {new} WHERE {{own}} AND sequence = {old}"
         )
     first, second, third = await two.read()
-    assert first(b"b") and second(b"a") and not first(b"c")
+    assert first(b"a") and second(b"b")
     assert third == b"c"
 
 

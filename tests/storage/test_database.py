@@ -8,7 +8,8 @@ import pytest
 
 from replaystate_storage import DeadlineError, UnavailableError, database, open_admin
 from replaystate_storage.sql import SQL
-from tests.storage.support import Relay, eventually, open_replica
+from tests.storage.relay import Relay
+from tests.storage.support import eventually, open_replica
 from tests.support.postgres import database_name, pgbouncer, sql
 
 

@@ -14,7 +14,8 @@ from replaystate_storage import (
     thread_state,
     threads,
 )
-from tests.storage.support import ListView, Relay
+from tests.storage.relay import Relay
+from tests.storage.support import ListView
 from tests.support.postgres import sql
 
 
