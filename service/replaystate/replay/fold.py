@@ -38,10 +38,10 @@ class Progress:
     restored_bytes: int = 0
     call_ids: dict[str, str] = field(default_factory=dict)  # Of the last run, as they are sent.
     speaker: Turn | None = None  # The captured turn in the last run.
-    ends_in_result: bool = False
+    answered: list[str] = field(default_factory=list)  # The calls whose results came last.
 
     def begin_run(self) -> None:
-        self.call_ids, self.speaker, self.ends_in_result = {}, None, False
+        self.call_ids, self.speaker, self.answered = {}, None, []
 
     def copy(self) -> "Progress":
         return replace(
@@ -159,7 +159,7 @@ class Fold:
             if rewritten.held_state:
                 self._note(Outcome(Action.STRIPPED, Reason.UNKNOWN_STATE, item.index))
             if item.value.get("role") not in ("system", "developer"):
-                progress.ends_in_result = bool(rewritten.answered)
+                progress.answered = rewritten.answered
             for base in rewritten.answered:
                 unanswered.pop(base, None)
             if progress.binding:

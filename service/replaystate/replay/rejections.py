@@ -53,8 +53,11 @@ _DANGLING = Rejection(
 )
 _FOREIGN = Rejection("foreign_state", "The target refuses plaintext reasoning.", quarantines=True)
 _NO_SIGNATURE = Rejection("missing_state", "A call needs a signature.", repairs=("sentinel",))
-_NO_REASONING = Rejection("missing_state", "A turn needs reasoning.", repairs=("placeholder",))
+_BARE_TURN = Rejection("missing_state", "A turn needs reasoning.", repairs=("placeholder",))
 _FIELD = Rejection("unsupported_field", "The target refuses a reasoning field.")
+_NO_REASONING_CONTENT = _FIELD._replace(repairs=("no_reasoning_content",))
+_NO_REASONING_FIELD = _FIELD._replace(repairs=("no_reasoning",))
+_NO_REPLAY = _FIELD._replace(repairs=("no_replay",))
 _REFUSAL = Rejection(
     "refusal", "The model refused reasoning given as text. Take that text out of the history."
 )
@@ -67,6 +70,8 @@ _DECRYPTION = (
     "created for a different account or model",
     "different region from the one",
     "missing recognized prefix",
+    "did not match the target organization",
+    "could not be decrypted",
 )
 
 _ROWS: list[tuple[tuple[str, ...], Rejection]] = [
@@ -82,6 +87,8 @@ _ROWS: list[tuple[tuple[str, ...], Rejection]] = [
     (("in redacted_thinking block",), _INVALID),
     (("thinking.signature: field required",), _INVALID),
     (("thinking.thinking: field required",), _ALTERED),
+    (("each thinking block must contain",), _ALTERED),
+    (("final block in an assistant message cannot be thinking",), _ALTERED),
     (("in the latest assistant message cannot be modified",), _ALTERED),
     (("expected thinking or redacted_thinking",), _NO_THINKING),
     (("block_binding: extra inputs are not permitted",), _CONFIGURATION),
@@ -95,14 +102,17 @@ _ROWS: list[tuple[tuple[str, ...], Rejection]] = [
     (("corrupted thought signature",), _WRONG_SIGNER),
     (("invalid thought signature",), _WRONG_SIGNER),
     (("thought signature is not valid",), _WRONG_SIGNER),
-    (("thinking mode must be passed back",), _NO_REASONING),
-    (("missing reasoning_content field",), _NO_REASONING),
-    (("reasoning_content is missing",), _NO_REASONING),
-    (("reasoning_content is unsupported",), _FIELD._replace(repairs=("no_reasoning_content",))),
-    (("extra_forbidden", "reasoning_content"), _FIELD._replace(repairs=("no_reasoning_content",))),
-    (("reasoning is unsupported",), _FIELD._replace(repairs=("no_reasoning",))),
-    (("cannot contain reasoning content",), _FIELD._replace(repairs=("no_replay",))),
-    (("doesnt support the reasoningcontent",), _FIELD._replace(repairs=("no_replay",))),
+    (("thought_signature", "base64"), _WRONG_SIGNER),
+    (("thinking mode must be passed back",), _BARE_TURN),
+    (("missing reasoning_content field",), _BARE_TURN),
+    (("reasoning_content is missing",), _BARE_TURN),
+    (("reasoning_content is unsupported",), _NO_REASONING_CONTENT),
+    (("extra_forbidden", "reasoning_content"), _NO_REASONING_CONTENT),
+    (("extra inputs are not permitted", ".reasoning_content"), _NO_REASONING_CONTENT),
+    (("reasoning is unsupported",), _NO_REASONING_FIELD),
+    (("extra inputs are not permitted", "].reasoning"), _NO_REASONING_FIELD),
+    (("cannot contain reasoning content",), _NO_REPLAY),
+    (("doesnt support the reasoningcontent",), _NO_REPLAY),
     (("reasoning_extraction",), _REFUSAL),
 ]
 """A row fits if the error holds all its phrases, in any case and quoting. The first row wins."""

@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from replaystate.replay.carrier import call_mark
 from replaystate.replay.destination import Destination, Options
 from replaystate.replay.errors import ForeignConversation
+from replaystate.replay.fold import Progress
+from replaystate.replay.index import Lookup
 from replaystate.replay.outcomes import Action, Reason
 from replaystate.replay.profiles import ProfileBook
 from replaystate.replay.records import Turn
@@ -54,10 +57,19 @@ def route(
         kept = counts.get((Action.RESTORED, Reason.UNSPECIFIED), 0)
         captured = sum(n for (_, reason), n in counts.items() if reason not in _NOT_CAPTURED)
         fits.append(CandidateFit(kept, captured - kept, progress.restored_bytes, usable=True))
-        caller = progress.speaker if progress.ends_in_result else None
+        caller = _caller(progress, thread)
         if caller and (distance := _distance(caller, fold.to)) is not None:
             pins.append((distance, number))
     return Routing(min(pins)[1] if pins else None, fits)
+
+
+def _caller(progress: Progress, thread: Thread) -> Turn | None:
+    """The turn whose call the last item answers. The provider may hold it, and not the request."""
+    if not progress.answered:
+        return None
+    if progress.speaker or progress.call_ids:
+        return progress.speaker
+    return Lookup(thread.index).only(call_mark(progress.answered[-1]))
 
 
 def _distance(turn: Turn, to: Destination) -> int | None:
