@@ -71,6 +71,17 @@ def error_info(error):
     return info
 
 
+def refusal(call, *args, **options):
+    """Make a call that must fail. Return its code's name, its reason and its metadata."""
+    try:
+        call(*args, **options)
+    except grpc.RpcError as error:
+        info = error_info(error)
+        assert info.domain == "replaystate"
+        return error.code().name, info.reason, dict(info.metadata)
+    raise AssertionError("the call succeeded")
+
+
 def free_addresses(count):
     with ExitStack() as stack:
         sockets = [
@@ -205,13 +216,21 @@ class Service:
         """Return the new tenant's token."""
         return self.cli("tenant", "create", name)
 
-    def call(self, method, /, *, token=None, metadata=(), timeout=TIMEOUT, **fields):
+    def call(self, method, /, **options):
         """Call any method by name. `token=""` sends none."""
+        request, settings = self._request(method, **options)
+        return getattr(self.stub, method)(request, **settings)
+
+    def start_call(self, method, /, **options):
+        """As `call`, but return a future."""
+        request, settings = self._request(method, **options)
+        return getattr(self.stub, method).future(request, **settings)
+
+    def _request(self, method, /, *, token=None, metadata=(), timeout=TIMEOUT, **fields):
         token = self.token if token is None else token
         if token:
             metadata = (("authorization", f"Bearer {token}"), *metadata)
-        request = getattr(pb, f"{method}Request")(**fields)
-        return getattr(self.stub, method)(request, metadata=metadata, timeout=timeout)
+        return getattr(pb, f"{method}Request")(**fields), {"metadata": metadata, "timeout": timeout}
 
     def prepare(self, thread_id, target, request, **options):
         request = encode(request)
@@ -237,6 +256,13 @@ class Service:
             error_body=encode(error_body),
             **options,
         )
+
+    def step(self, thread_id, provider, history, answer, **options):
+        """Prepare `history` and capture `answer`, for a provider of `conversations`."""
+        prepared = self.prepare(thread_id, provider.target, provider.request(*history), **options)
+        response = provider.response(answer)
+        self.capture(thread_id, provider.target, response, receipt=prepared.receipt, **options)
+        return prepared
 
     def inspect(self, thread_id, **options):
         return self.call("InspectThread", thread_id=thread_id, **options)

@@ -1,13 +1,13 @@
-"""The options that `serve` and `doctor` share, and the types of settings."""
+"""The options that describe a service, which `serve` and `doctor` share."""
 
 import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import click
 
-from replaystate.cli.store_options import setting
+from replaystate.cli.store_options import Command, setting
 from replaystate.rpc.tls import TlsFiles
 
 T = TypeVar("T")
@@ -19,26 +19,23 @@ def trimmed(text: str) -> str:
     return text.removeprefix("\ufeff").strip()
 
 
-def file_path(text: str) -> Path:
-    return Path(trimmed(text)).expanduser()
+def file_setting(flag: str, help: str, **details: Any) -> Callable[[Command], Command]:
+    def to_path(text: str) -> Path:
+        return Path(trimmed(text)).expanduser()
+
+    return setting(flag, help, type=to_path, metavar="FILE", **details)
 
 
-profiles_option = setting(
-    "--profiles", "Adds to or overrides the provider profiles.", type=file_path, metavar="FILE"
-)
+def profiles_option(command: Command) -> Command:
+    return file_setting("--profiles", "Adds to or overrides the provider profiles.")(command)
 
 
 def tls_options(command: Callable[..., T]) -> Callable[..., T]:
     """Add the server's TLS options to a command, which gets them as `tls: TlsFiles | None`."""
 
-    @setting("--tls-cert", "The server's PEM certificate chain.", type=file_path, metavar="FILE")
-    @setting("--tls-key", "The server's PEM private key.", type=file_path, metavar="FILE")
-    @setting(
-        "--tls-client-ca",
-        "Require client certificates signed by one of these.",
-        type=file_path,
-        metavar="FILE",
-    )
+    @file_setting("--tls-cert", "The server's PEM certificate chain.")
+    @file_setting("--tls-key", "The server's PEM private key.")
+    @file_setting("--tls-client-ca", "Require client certificates signed by one of these.")
     @functools.wraps(command)
     def with_files(
         *,

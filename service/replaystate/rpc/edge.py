@@ -33,6 +33,7 @@ SERVICE_NAME = pb.DESCRIPTOR.services_by_name["ReplayStateService"].full_name
 DEFAULT_DEADLINE_SECONDS = 60
 # A client's cancellation at its deadline may arrive just before the server's own clock says so.
 _DEADLINE_SLACK_SECONDS = 0.05
+_CANCELLATION_SECONDS = 0.1
 
 Context: TypeAlias = "grpc.aio.ServicerContext[bytes, bytes]"
 
@@ -75,13 +76,15 @@ class Edge:
         return grpc.method_handlers_generic_handler(SERVICE_NAME, handlers)
 
     def _handler(self, method: Method) -> "grpc.RpcMethodHandler[bytes, bytes]":
+        full_name = f"{SERVICE_NAME}/{method.name}"
+
         async def serve(_messages: object, context: Context) -> bytes:
             started = time.monotonic()
             metadata: dict[str, str | bytes] = dict(context.invocation_metadata() or ())
             allowed = context.time_remaining()
             call = Call(
                 started + (DEFAULT_DEADLINE_SECONDS if allowed is None else allowed),
-                self._tracing and self._tracing.start(f"{SERVICE_NAME}/{method.name}", metadata),
+                self._tracing.start(full_name, metadata) if self._tracing else None,
             )
             code, reason = StatusCode.OK, "NONE"
             try:
@@ -120,7 +123,9 @@ class Edge:
         try:
             data = await context.read()
             if not isinstance(data, bytes):
-                raise invalid_field("message", "none arrived, or it is too large to receive")
+                # A cancelled read looks the same, and the cancellation itself comes just after.
+                await asyncio.sleep(_CANCELLATION_SECONDS)
+                raise invalid_field("message", "the call ended without one")
             require_within("message_bytes", "message", len(data))
             in_flight.add_bytes(tenant, len(data))
             call.size = len(data)

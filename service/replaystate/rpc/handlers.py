@@ -9,7 +9,6 @@ from replaystate.rpc import counting, metrics, replies
 from replaystate.rpc.edge import Call, Method
 from replaystate.rpc.errors import invalid_field
 from replaystate.rpc.limits import require_within
-from replaystate.rpc.receipts import open_receipt, seal_receipt
 from replaystate.rpc.requests import read_target, read_thread_id, read_wire
 from replaystate.rpc.workers import LARGE_BYTES, Workers
 from replaystate.v1 import replaystate_pb2 as pb
@@ -62,7 +61,7 @@ class Handlers:
             )
             if prepared is None:
                 return None
-            receipt = seal_receipt(tenant, thread_id, prepared)
+            receipt = tenant.seal_receipt(thread_id, prepared.receipt)
             return prepared, replies.prepare_reply(prepared, receipt, observed=observed)
 
         result = await self._on_thread(call, thread_id, call.size, work)
@@ -80,9 +79,7 @@ class Handlers:
 
     async def capture(self, call: Call, request: pb.CaptureRequest) -> bytes:
         thread_id, target = read_thread_id(request.thread_id), read_target(request.target)
-        receipt = None
-        if sealed := request.receipt:
-            receipt = open_receipt(call.grant.tenant, thread_id, self._book, target, sealed)
+        receipt = _open_receipt(call, thread_id, request.receipt) if request.receipt else None
         captured = await self._run(
             call,
             lambda: replay.capture(
@@ -106,7 +103,7 @@ class Handlers:
         thread_id, target = read_thread_id(request.thread_id), read_target(request.target)
         if not request.receipt:
             raise invalid_field("receipt", "must be that of the rejected request's Prepare")
-        receipt = open_receipt(call.grant.tenant, thread_id, self._book, target, request.receipt)
+        receipt = _open_receipt(call, thread_id, request.receipt)
         recovery = await self._run(
             call,
             lambda: replay.recover(
@@ -205,3 +202,7 @@ class Handlers:
             ):
                 stored_bytes += len(record.payload)
         return stored_bytes
+
+
+def _open_receipt(call: Call, thread_id: str, sealed: bytes) -> replay.Receipt:
+    return replay.decode_receipt(call.grant.tenant.open_receipt(thread_id, sealed))

@@ -31,8 +31,8 @@ class TlsFiles:
     client_ca: Path | None = None
 
     def read(self) -> Pems:
-        client_ca = None if self.client_ca is None else _read(self.client_ca)
-        return Pems(_read(self.certificate), _read(self.key), client_ca)
+        client_ca = None if self.client_ca is None else read_pem(self.client_ca)
+        return Pems(read_pem(self.certificate), read_pem(self.key), client_ca)
 
     def check(self, pems: Pems) -> datetime:
         """Return when the certificate expires, or raise `StartupError` if it cannot be served."""
@@ -58,7 +58,9 @@ class ReloadingCredentials:
         self._offered = self._current
         self._problem = ""
         self.credentials = grpc.dynamic_ssl_server_credentials(
-            self._current, self._fetch, require_client_authentication=files.client_ca is not None
+            self._current,
+            self._fetch,  # type: ignore[arg-type]
+            require_client_authentication=files.client_ca is not None,
         )
 
     def reload(self) -> None:
@@ -86,7 +88,7 @@ class ReloadingCredentials:
         return current
 
 
-def _read(path: Path) -> bytes:
+def read_pem(path: Path) -> bytes:
     try:
         return path.read_bytes().removeprefix(codecs.BOM_UTF8)
     except OSError as error:

@@ -1,0 +1,24 @@
+"""Indents compact JSON. The libraries that do so either round numbers or refuse lone surrogates."""
+
+import re
+
+_TOKENS = re.compile(r'"(?:[^"\\]++|\\.)*+"|\{\}|\[\]|[][{},:]')
+
+
+def pretty(compact: bytes) -> str:
+    depth = 0
+
+    def spaced(match: re.Match[str]) -> str:
+        nonlocal depth
+        match token := match[0]:
+            case "{" | "[" | ",":
+                depth += token != ","
+                return f"{token}\n{'  ' * depth}"
+            case "}" | "]":
+                depth -= 1
+                return f"\n{'  ' * depth}{token}"
+            case ":":
+                return ": "
+        return token
+
+    return _TOKENS.sub(spaced, compact.decode())
