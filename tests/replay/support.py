@@ -7,10 +7,12 @@ import grpc
 import pytest
 
 from replaystate.v1 import replaystate_pb2 as pb
-from tests.support.conversations import EACH_WIRE, Answer
+from tests.support.conversations import EACH_WIRE, Answer, answer, call, result
 from tests.support.service import error_info, outcomes
 
 RESTORED = "restored"
+FIRST = answer(1, "Let me look.", call(1))
+LOOP = ("Go.", FIRST, result(call(1)))
 
 
 def on(*providers):

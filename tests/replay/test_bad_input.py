@@ -7,7 +7,7 @@ from itertools import permutations
 import pytest
 
 from replaystate.v1 import replaystate_pb2 as pb
-from tests.replay.support import Thread, bare, cases, either, on, on_each_wire, refused
+from tests.replay.support import FIRST, LOOP, Thread, bare, cases, either, on, on_each_wire, refused
 from tests.support.conversations import (
     CLAUDE,
     EACH_WIRE,
@@ -15,13 +15,8 @@ from tests.support.conversations import (
     LITELLM_CLAUDE,
     QWEN_ENCRYPTED,
     answer,
-    call,
-    result,
 )
 from tests.support.service import encode, error_info
-
-FIRST = answer(1, "Let me look.", call(1))
-LOOP = ("Go.", FIRST, result(call(1)))
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """What Capture returns and stores, for whole answers and for streams as providers send them."""
 
 import json
+from urllib.parse import quote
 
 import pytest
 
@@ -286,3 +287,41 @@ def test_reasoning_that_the_provider_ignored_is_counted(thread, provider, given,
 @pytest.mark.parametrize(("at_end", "reason"), [(None, PREFIX), ([dropped(MODEL)], MODEL)])
 def test_in_a_stream_the_last_report_of_ignored_reasoning_counts(thread, at_end, reason):
     assert thread.capture(CLAUDE, claude_stream([dropped(PREFIX)], at_end)).ignored == {reason: 1}
+
+
+@on(OPENAI, DEEPSEEK, CLAUDE, GEMINI)
+def test_an_error_body_stores_nothing(thread, provider):
+    assert (
+        thread.capture(provider, {"type": "error", "error": {"message": "Oops."}}).response == b""
+    )
+    assert not thread.inspect().turns
+
+
+@cases(
+    "response",
+    {
+        "blocked_prompt": {"promptFeedback": {"blockReason": "SAFETY"}},
+        "no_content": {"candidates": [{"finishReason": "SAFETY"}]},
+        "no_parts": {"candidates": [{"content": {"role": "model"}, "finishReason": "MAX_TOKENS"}]},
+    },
+)
+def test_an_answer_with_no_content_is_handed_back(thread, response):
+    assert json.loads(thread.capture(GEMINI, response).response) == response
+
+
+@cases(
+    ("provider", "path"),
+    {
+        "body": (CLAUDE, "/v1/messages"),
+        "gemini_url": (GEMINI, f"/models/{GEMINI.model}:streamGenerateContent?alt=sse"),
+        "converse_url": (BEDROCK_CLAUDE, f"/model/{quote(BEDROCK_CLAUDE.model)}/converse"),
+    },
+)
+@either("receipts")
+def test_a_target_without_a_model_takes_it_from_the_call(thread, provider, path, receipts):
+    target = provider.but(url=provider.url + path, model="").target
+    receipt = thread.service.prepare(thread.id, target, provider.request("Go.")).receipt
+    thread.service.capture(
+        thread.id, target, provider.response(FIRST), receipt=receipt if receipts else b""
+    )
+    assert thread.prepare(provider, *bare(*LOOP)).is_(*LOOP)

@@ -104,6 +104,13 @@ def test_a_synthetic_call_never_borrows_from_a_real_one_like_it(thread, provider
     assert prepared.lacks(answer(2))
 
 
+def test_a_correction_replays_the_same_after_a_restart(own_thread, own_service):
+    own_thread.play(OPENAI, "Go.", TEXT)
+    items = correct(own_service, OPENAI, "RETURN")
+    own_service.restart()
+    assert own_thread.prepare(OPENAI, "Go.", TEXT.bare, *items).is_("Go.", TEXT, *items)
+
+
 def test_deepseek_gets_a_placeholder_on_a_synthetic_call(thread):
     thread.play(DEEPSEEK, "Go.", TEXT)
     made, answered = correct(thread.service, DEEPSEEK, "COMMENT")

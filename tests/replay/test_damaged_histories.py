@@ -5,7 +5,17 @@ import json
 
 import pytest
 
-from tests.replay.support import RESTORED, bare, cases, either, fallback, on, on_each_wire
+from tests.replay.support import (
+    FIRST,
+    LOOP,
+    RESTORED,
+    bare,
+    cases,
+    either,
+    fallback,
+    on,
+    on_each_wire,
+)
 from tests.support.conversations import (
     AZURE,
     BEDROCK_CLAUDE,
@@ -31,8 +41,6 @@ from tests.support.conversations import (
     result,
 )
 
-FIRST = answer(1, "Let me look.", call(1))
-LOOP = ("Go.", FIRST, result(call(1)))
 BATCH = answer(1, call(1), call(2), call(3))
 RESULTS = tuple(map(result, BATCH.calls))
 ALONE = FIRST.but(text="", calls=())

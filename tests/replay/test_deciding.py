@@ -1,48 +1,43 @@
-"""The decision table, falling back, unknown state and the repairs."""
+"""The decision table, falling back, and how outcomes are reported."""
 
 import json
 from itertools import permutations
 
 import pytest
 
-from tests.replay.support import RESTORED, bare, cases, either, fallback, on, on_each_wire
+from tests.replay.support import (
+    FIRST,
+    LOOP,
+    RESTORED,
+    bare,
+    cases,
+    either,
+    fallback,
+    on,
+    on_each_wire,
+)
 from tests.support.conversations import (
     AZURE,
     BEDROCK_CLAUDE,
     BEDROCK_GPT,
     BEDROCK_MINIMAX,
     BEDROCK_R1,
-    CEREBRAS,
     CLAUDE,
     DEEPSEEK,
     DEEPSEEK_RESPONSES,
     EACH_WIRE,
     EVERY_PROVIDER,
     GEMINI,
-    GEMINI_CHAT,
     GLM,
-    GROQ,
-    KIMI,
+    GPT_CHAT,
     LITELLM_CLAUDE,
-    LITELLM_GEMINI,
-    MISTRAL,
     OPENAI,
     OPENROUTER,
-    QWEN,
-    QWEN_ENCRYPTED,
-    SENTINEL,
     UNKNOWN_CHAT,
-    VERTEX,
-    Chat,
     answer,
     call,
     result,
 )
-
-FIRST = answer(1, "Let me look.", call(1))
-LOOP = ("Go.", FIRST, result(call(1)))
-OPAQUE = [provider for provider in EVERY_PROVIDER if provider.has_blob]
-GPT_CHAT = Chat(OPENAI.url, "gpt-5.2")
 
 
 @on(*EACH_WIRE, GLM)
@@ -226,176 +221,6 @@ def test_the_first_reason_that_fits_is_given(thread):
     ]:
         prepared = thread.prepare(provider, "Go.", first.bare, result(call(1)))
         assert prepared.outcomes == [f"demoted: {reason}"]
-
-
-@on(*OPAQUE)
-def test_unknown_state_is_stripped_and_its_readable_part_falls_back(thread, provider):
-    prepared = thread.prepare(provider, *LOOP)
-    assert prepared.outcomes == ["stripped: unknown_state"]
-    assert FIRST.blob not in prepared
-    demoted = provider.has_thought and "claude" not in provider.model
-    assert prepared.count(FIRST.thought) == demoted
-    assert thread.prepare_body(provider, prepared.body).body == prepared.body
-
-
-@on(*OPAQUE)
-def test_unknown_state_is_kept_on_request(thread, provider):
-    prepared = thread.prepare(provider, *LOOP, keep_unknown_state=True)
-    assert prepared.outcomes == ["kept: unknown_state"]
-    assert prepared.is_(*LOOP)
-
-
-FOREIGN_SHAPES = {
-    "converse_block_at_anthropic": (BEDROCK_CLAUDE, CLAUDE),
-    "anthropic_block_on_converse": (CLAUDE, BEDROCK_CLAUDE),
-    "signature_at_minimax": (BEDROCK_CLAUDE, BEDROCK_MINIMAX),
-    "signature_at_gpt": (BEDROCK_CLAUDE, BEDROCK_GPT),
-    "openrouter_details_at_deepseek": (OPENROUTER, DEEPSEEK),
-    "claude_details_at_gemini": (OPENROUTER, OPENROUTER.but(model="google/gemini-3-pro")),
-    "thinking_blocks_at_openai": (LITELLM_CLAUDE, GPT_CHAT),
-    "thinking_blocks_at_gemini": (LITELLM_CLAUDE, LITELLM_GEMINI),
-    "gemini_signature_at_groq": (GEMINI_CHAT, GROQ),
-    "gemini_signature_at_claude": (LITELLM_GEMINI, LITELLM_CLAUDE),
-    "qwen_ciphertext_at_mistral": (QWEN_ENCRYPTED, MISTRAL),
-    "ciphertext_at_deepseek": (OPENAI, DEEPSEEK_RESPONSES),
-}
-
-
-@cases(("source", "provider"), FOREIGN_SHAPES)
-def test_unknown_state_is_not_kept_in_a_shape_that_the_target_cannot_read(thread, source, provider):
-    items = source.items(*LOOP)
-    if source.wire != provider.wire:
-        items = provider.items(*bare(*LOOP))
-        items[1]["content"].insert(0, source.message(FIRST)["content"][0])
-    prepared = thread.prepare(provider, *items, keep_unknown_state=True)
-    assert prepared.outcomes == ["stripped: unknown_state"]
-    assert FIRST.blob not in prepared
-
-
-@on(CLAUDE, BEDROCK_CLAUDE, LITELLM_CLAUDE)
-@pytest.mark.parametrize("signature", [None, ""])
-@either("keep")
-def test_claude_never_gets_unsigned_thinking(thread, provider, signature, keep):
-    unsigned = FIRST.but(blob=signature)
-    prepared = thread.prepare(provider, "Go.", unsigned, result(call(1)), keep_unknown_state=keep)
-    assert prepared.is_(*bare(*LOOP))
-    assert len(prepared.outcomes) == 1
-
-
-@on(DEEPSEEK, KIMI, GLM, QWEN, UNKNOWN_CHAT, DEEPSEEK_RESPONSES)
-def test_plain_reasoning_stays_where_the_target_reads_it(thread, provider):
-    assert thread.prepare(provider, *LOOP).is_(*LOOP)
-
-
-@on(GROQ, CEREBRAS, MISTRAL)
-@pytest.mark.parametrize("thought", [FIRST.thought, "", " ", None])
-@either("keep")
-def test_a_field_that_the_target_rejects_is_removed(thread, provider, thought, keep):
-    message = provider.message(FIRST.bare) | {"reasoning_content": thought}
-    prepared = thread.prepare(provider, "Go.", message, result(call(1)), keep_unknown_state=keep)
-    assert "reasoning_content" not in prepared
-    assert "field_removed" in prepared.repairs
-
-
-@on(DEEPSEEK, KIMI)
-@pytest.mark.parametrize("missing", [{}, {"reasoning_content": None}, {"reasoning_content": ""}])
-def test_every_assistant_message_gets_a_placeholder(thread, provider, missing):
-    turns = [provider.message(each.bare) for each in (FIRST, answer(2))]
-
-    def history(fields):
-        return ("Go.", turns[0] | fields, result(call(1)), turns[1] | fields, "Next.")
-
-    prepared = thread.prepare(provider, *history(missing))
-    assert prepared.is_(*history({"reasoning_content": " "}))
-    assert prepared.repairs == ["placeholder"] * 2
-    assert [repair.item_index for repair in prepared.reply.repairs] == [1, 3]
-
-
-def test_a_call_turn_in_responses_opens_with_a_placeholder(thread):
-    calls = answer(1, call(1), call(2)).plain
-    history = (result(call(1)), result(call(2)), answer(2).plain, "Next.")
-    prepared = thread.prepare(DEEPSEEK_RESPONSES, "Go.", calls, *history)
-    assert prepared.items.pop(1)["content"] == [{"type": "reasoning_text", "text": " "}]
-    assert prepared.is_("Go.", calls, *history)
-    assert prepared.repairs == ["placeholder"]
-
-
-@either("captured")
-def test_reasoning_that_follows_its_call_is_moved_before_it(thread, captured):
-    reasoning, made = DEEPSEEK_RESPONSES.turn(answer(1, call(1)))
-    if captured:
-        thread.step(DEEPSEEK_RESPONSES, ["Go."], DEEPSEEK_RESPONSES.envelope([made, reasoning]))
-    prepared = thread.prepare(DEEPSEEK_RESPONSES, "Go.", made, reasoning, result(call(1)))
-    assert prepared.is_("Go.", reasoning, made, result(call(1)))
-    assert prepared.repairs == ["reasoning_moved"]
-
-
-UNSIGNED = (
-    *("Go.", answer(1, "Let me look.", call(1), call(2)).plain, result(call(1)), result(call(2))),
-    *(answer(2).plain, "More.", answer(3, call(3)).plain, result(call(3))),
-)
-
-
-@on(GEMINI, VERTEX, GEMINI_CHAT)
-def test_gemini_gets_the_sentinel_on_each_unsigned_first_call(thread, provider):
-    prepared = thread.prepare(provider, *UNSIGNED)
-    assert prepared.is_(*(e.but(blob=SENTINEL) if getattr(e, "calls", ()) else e for e in UNSIGNED))
-    assert (prepared.outcomes, prepared.repairs) == ([], ["sentinel"] * 2)
-
-
-@cases(
-    ("source", "provider"),
-    {
-        "sentinel_at_gemma": (GEMINI, GEMINI.but(model="gemma-4-27b-it")),
-        "sentinel_at_claude": (GEMINI, GEMINI.but(model="claude-sonnet-4-5")),
-        "sentinel_at_openai": (GEMINI_CHAT, GPT_CHAT),
-        "placeholder_at_openai": (DEEPSEEK, GPT_CHAT),
-        "placeholder_in_responses": (DEEPSEEK_RESPONSES, OPENAI),
-    },
-)
-def test_one_targets_repairs_do_not_reach_another(thread, source, provider):
-    repaired = thread.prepare(source, *UNSIGNED)
-    assert repaired.repairs
-    assert thread.prepare(provider, *repaired.items, keep_unknown_state=True).is_(*UNSIGNED)
-
-
-@pytest.mark.parametrize(
-    "stamp",
-    [
-        SENTINEL,
-        "context_engineering_is_the_way_to_go",
-        "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I=",
-    ],
-)
-def test_a_sentinel_gives_way_to_the_real_signature(thread, stamp):
-    thread.play(GEMINI, *LOOP)
-    stamped = FIRST.bare.but(blob=stamp)
-    assert thread.prepare(GEMINI, "Go.", stamped, result(call(1))).is_(*LOOP)
-
-
-@cases(
-    "ids",
-    {
-        "on_the_call": (True, False),
-        "on_the_result": (False, True),
-        "on_both": (True, True),
-        "on_neither": (False, False),
-    },
-)
-@either("result_first")
-def test_a_signature_inside_an_id_changes_on_call_and_result_together(thread, ids, result_first):
-    thread.play(LITELLM_GEMINI, *LOOP)
-    signed, unsigned = LITELLM_GEMINI.items(*LOOP), LITELLM_GEMINI.items(*bare(*LOOP))
-    order = (2, 1) if result_first else (1, 2)
-    given = [(signed if ids[place - 1] else unsigned)[place] for place in order]
-    assert thread.prepare(LITELLM_GEMINI, "Go.", *given).items[1:] == [signed[p] for p in order]
-    assert thread.prepare(LITELLM_CLAUDE, "Go.", *given).items[1:] == [unsigned[p] for p in order]
-
-
-def test_an_id_with_no_sign_of_a_signature_is_an_ordinary_id(thread):
-    odd = call(1).but(id="save__thought__1")
-    history = thread.play(DEEPSEEK, "Go.", answer(1, odd), result(odd))
-    assert thread.prepare(DEEPSEEK, *bare(*history)).is_(*history)
 
 
 @on_each_wire

@@ -4,7 +4,7 @@ import json
 
 import grpc
 
-from tests.replay.support import RESTORED, bare, cases, either, on, refused
+from tests.replay.support import FIRST, LOOP, RESTORED, bare, cases, either, on, refused
 from tests.support.conversations import (
     AZURE,
     CODEX,
@@ -18,8 +18,6 @@ from tests.support.conversations import (
     result,
 )
 
-FIRST = answer(1, "Let me look.", call(1))
-LOOP = ("Go.", FIRST, result(call(1)))
 CIPHERTEXT = "reasoning.encrypted_content"
 COMPACTION = {"type": "compaction", "id": "cmp_68a1f0c2000000000001", "encrypted_content": blob(9)}
 OTHER_ACCOUNT = OPENAI.but(account="other")

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.replay.support import RESTORED, Thread, bare, cases, either, fallback, on
+from tests.replay.support import FIRST, LOOP, RESTORED, Thread, bare, cases, either, fallback, on
 from tests.support.conversations import (
     AZURE,
     BEDROCK_CLAUDE,
@@ -35,8 +35,6 @@ from tests.support.conversations import (
     result,
 )
 
-FIRST = answer(1, "Let me look.", call(1))
-LOOP = ("Go.", FIRST, result(call(1)))
 ITEM = OPENAI.reasoning(FIRST)["id"]
 
 BAD_SIGNATURE = "messages.1.content.0: Invalid `signature` in `thinking` block"
@@ -44,6 +42,7 @@ BAD_CIPHERTEXT = f"The encrypted content for item {ITEM} could not be verified."
 CORRUPTED = "Corrupted thought signature."
 PASS_IT_BACK = "The reasoning_content in the thinking mode must be passed back to the API."
 UNSUPPORTED = "'messages.1' : property 'reasoning_content' is unsupported"
+EXTRA_INPUT = "Extra inputs are not permitted"
 REJECTIONS = {
     OPENAI: BAD_CIPHERTEXT,
     CLAUDE: BAD_SIGNATURE,
@@ -117,6 +116,13 @@ CURED_BY_DROPPING = {
         400,
         "`thinking` blocks in the latest assistant message cannot be modified.",
     ),
+    "empty_thinking": (
+        CLAUDE,
+        400,
+        "messages.1.content.0.thinking: each thinking block must contain thinking",
+    ),
+    "final_block": (CLAUDE, 400, "The final block in an assistant message cannot be `thinking`."),
+    "organisation": (OPENAI, 400, "Encrypted content organization_id did not match the target."),
     "item_id": (OPENAI, 400, "Encrypted content item_id did not match the target item id."),
     "code_only": (OPENAI, 400, "invalid_encrypted_content"),
     "unverified": (OPENAI, 400, BAD_CIPHERTEXT),
@@ -148,6 +154,13 @@ CURED_BY_DROPPING = {
     "corrupted": (GEMINI, 400, CORRUPTED),
     "invalid": (VERTEX, 400, "Invalid thought signature."),
     "not_valid": (GEMINI_CHAT, 400, "Thought signature is not valid."),
+    "not_base64": (
+        GEMINI,
+        400,
+        "Invalid value at 'contents[1].parts[0].thought_signature' (TYPE_BYTES)",
+    ),
+    "extra_input": (UNKNOWN_CHAT, 400, f"{EXTRA_INPUT}, field: 'messages[1].reasoning_content'"),
+    "extra_reasoning": (VLLM, 400, f"{EXTRA_INPUT}, field: 'messages[1].reasoning', value: 'x'"),
     "unsupported": (UNKNOWN_CHAT, 400, UNSUPPORTED),
     "forbidden": (UNKNOWN_CHAT, 422, "extra_forbidden at body.messages.1.reasoning_content"),
     "no_blocks": (BEDROCK_MINIMAX, 400, "User messages cannot contain reasoning content."),
@@ -207,6 +220,30 @@ def test_a_repair_is_learned_for_one_target_and_thread(thread, provider, message
         assert each.prepare(provider.but(model="other-model"), *bare(*LOOP)).repairs == []
 
 
+@cases(
+    ("provider", "status", "body"),
+    {
+        "vertex_list": (VERTEX, 400, [error(CORRUPTED)]),
+        "converse_event": (
+            BEDROCK_CLAUDE,
+            200,
+            {"validationException": {"message": BAD_SIGNATURE}},
+        ),
+        "responses_event": (OPENAI, 200, {"type": "error", "code": "invalid_encrypted_content"}),
+        "in_a_choice": (OPENROUTER, 200, {"choices": [{"delta": {}} | error(BAD_SIGNATURE)]}),
+        "a_gateways_500": (LITELLM_CLAUDE, 500, BAD_SIGNATURE),
+        "pydantic": (
+            UNKNOWN_CHAT,
+            422,
+            {"detail": [{"type": "extra_forbidden", "loc": ["reasoning_content"]}]},
+        ),
+    },
+)
+def test_each_providers_own_error_shape_is_read(thread, provider, status, body):
+    thread.play(provider, *LOOP)
+    assert thread.recover(thread.prepare(provider, *LOOP), body, status) == "retry"
+
+
 INCURABLE = {
     "compaction": (OPENAI, "The encrypted content for item cmp_0123abcd could not be verified."),
     "compaction_blob": (XAI, "Could not decode the compaction blob."),
@@ -249,6 +286,8 @@ def test_a_request_that_held_no_state_cannot_be_cured_of_it(thread, provider):
         "unverified": (400, "Your organization must be verified to generate reasoning summaries."),
         "thinking_budget": (400, "`max_tokens` must be greater than `thinking.budget_tokens`."),
         "another_field": (422, "extra_forbidden at body.stream_options"),
+        "a_parameter": (400, f"{EXTRA_INPUT}, field: 'reasoning_effort'"),
+        "written_by_the_model": (200, OPENAI.response(answer(2, BAD_CIPHERTEXT))),
         "another_array": (400, "Invalid 'tools': Expected an array with maximum length 0."),
         "something_else_missing": (400, "Tool look_up is missing a description."),
         "html": (502, b"<html>Bad gateway</html>"),

@@ -18,18 +18,18 @@ from tests.support.service import encode
 LOOP = ("Go.", answer(1, call(1), call(2)), result(call(1)), result(call(2)))
 
 
-def route(thread, provider, history, candidates):
+def route(thread, provider, history, candidates, **fields):
     return thread.service.call(
         "Route",
         thread_id=thread.id,
         wire=provider.wire,
-        request=encode(provider.request(*history)),
+        request=encode(provider.request(*history, **fields)),
         candidates=[each.target for each in candidates],
     )
 
 
-def pinned(*arguments):
-    reply = route(*arguments)
+def pinned(*arguments, **fields):
+    reply = route(*arguments, **fields)
     return reply.pinned if reply.HasField("pinned") else None
 
 
@@ -72,6 +72,16 @@ def test_a_call_that_was_never_captured_pins_nothing(thread, provider):
     thread.play(provider, *LOOP)
     history = bare(*LOOP, answer(2, call(3)), result(call(3)))
     assert pinned(thread, provider, history, [provider]) is None
+
+
+def test_a_result_alone_pins_the_target_that_keeps_the_history(thread):
+    thread.play(OPENAI, *LOOP, store=True)
+    assert pinned(thread, OPENAI, LOOP[2:], [AZURE, OPENAI], previous_response_id="resp_1") == 1
+
+
+def test_the_request_may_be_on_another_wire_than_the_pinned_target(thread):
+    thread.play(OPENAI, *LOOP)
+    assert pinned(thread, CLAUDE, bare(*LOOP), [CLAUDE, OPENAI]) == 1
 
 
 def test_the_very_model_is_pinned_among_others_of_its_scope(thread):

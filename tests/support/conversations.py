@@ -588,6 +588,7 @@ OPENROUTER = OpenRouterChat("https://openrouter.ai/api/v1", "anthropic/claude-so
 GEMINI_CHAT = GeminiChat(f"{_GOOGLE}/openai", "gemini-3-pro-preview")
 LITELLM_CLAUDE = LiteLLMClaude(_LITELLM, "claude-sonnet-4-5")
 LITELLM_GEMINI = LiteLLMGemini(_LITELLM, "gemini/gemini-3-pro-preview")
+GPT_CHAT = Chat(OPENAI.url, OPENAI.model)
 UNKNOWN_CHAT = Chat("https://models.example.com/v1", "house-model")
 
 # One provider for each wire. All five issue both readable and opaque state.
