@@ -124,10 +124,11 @@ def test_the_log_is_json_and_holds_no_content(server, thread_id):
         assert secret not in server.log()
 
 
-def test_calls_are_not_logged_by_default(service):
+def test_the_default_log_holds_neither_calls_nor_grpcs_own_lines(service):
     service.call("CheckToken")
-    assert '"serving"' in service.log()
-    assert "check_token" not in service.log()
+    events = [json.loads(line)["event"] for line in service.log().splitlines()]
+    assert "serving" in events
+    assert "call" not in events
 
 
 async def test_sigterm_drains(database_url, thread_id):

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from replaystate.rpc.workers import LARGE_BYTES, THREADS_PER_TENANT, Workers
+from replaystate.rpc.workers import LARGE_BYTES, THREADS_PER_TENANT, TINY_BYTES, Workers
 
 
 async def test_only_small_work_stays_on_the_loop():
@@ -22,9 +22,10 @@ async def test_a_tenant_whose_small_work_is_slow_leaves_the_loop():
             pass
 
     workers, loop_thread = Workers(), threading.get_ident()
-    await workers.run("slow", 1, spin)
-    assert await workers.run("slow", 1, threading.get_ident) != loop_thread
-    assert await workers.run("quick", 1, threading.get_ident) == loop_thread
+    await workers.run("slow", TINY_BYTES, spin)
+    assert await workers.run("slow", TINY_BYTES, threading.get_ident) != loop_thread
+    assert await workers.run("slow", 1, threading.get_ident) == loop_thread
+    assert await workers.run("quick", TINY_BYTES, threading.get_ident) == loop_thread
 
 
 async def test_one_tenants_backlog_leaves_a_thread_for_others():

@@ -1,6 +1,7 @@
 """`replaystate serve`."""
 
 import dataclasses
+import os
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -79,6 +80,8 @@ def serve(
     )
     if settings.trace_reasoning and not settings.otlp_endpoint:
         raise click.UsageError("--trace-reasoning needs --otlp-endpoint.")
+    # Starting the embedded Postgres forks, and gRPC's fork handlers can crash the child.
+    os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
     logs.configure(log_level, log_format)
     try:
         with storage_errors():

@@ -11,12 +11,13 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
+TINY_BYTES = 16 << 10
 LARGE_BYTES = 256 << 10
 # The threads share one interpreter lock, so more of them would only slow the loop.
 THREADS = 3
 THREADS_PER_TENANT = 2
-# Size is only a guess at the cost. A tenant whose job held the loop for longer than this is kept
-# off the loop for a multiple of that time.
+# Between tiny and large, size is only a guess at the cost. After a job holds the loop for longer
+# than this, its tenant's jobs of such sizes are kept off the loop for a multiple of that time.
 _SHORT_SECONDS = 0.005
 _EXILE_FACTOR = 20
 
@@ -43,7 +44,7 @@ class Workers:
         What it holds, such as a thread's lock and its tenant's bytes in flight, stays held.
         """
         share = self._shares[tenant]
-        if size >= LARGE_BYTES or time.monotonic() < share.off_loop_until:
+        if size >= (TINY_BYTES if time.monotonic() < share.off_loop_until else LARGE_BYTES):
             async with share.threads:
                 return await self._run_in_thread(work)
         started = time.thread_time()
