@@ -26,6 +26,7 @@ from replaystate.wires.errors import BadInput
 from replaystate.wires.exact_json import dump, parse_object
 from replaystate.wires.ignored import ignored_reasoning
 from replaystate.wires.message import Kind, Message, Part, think_sections
+from replaystate.wires.validation import check_state
 
 _MAX_OPENINGS = 256  # Bounds the search for a turn inside a longer run.
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
@@ -70,12 +71,12 @@ def capture(
         messages = [wire.read(choice) for choice in answer.choices]
         for message in messages:
             for piece in (*message.pieces, *message.fillers):
-                state.check(piece)
+                check_state(piece)
         reissued = [digests.of_opaque(blob) for blob in wire.reissued(payloads)] if payloads else []
         public = answer.rebuild([wire.write(message, [])[0] for message in messages])
         stream = [dump(event) for event in wire.stream(public)] if return_events else []
     except BadInput as error:
-        raise error.within(source) from None
+        raise error.within(source, payloads or whole) from None
     producer = _producer(
         book, with_model(target, receipt.model if receipt else answer.model), answer
     )

@@ -39,7 +39,7 @@ def correct(
         answer = wire.answer(whole)
         answered = wire.read(answer.choices[0]) if answer and answer.choices else None
     except BadInput as error:
-        raise error.within("response") from None
+        raise error.within("response", whole) from None
     if answered is None:
         raise BadInput("response", "holds no answer to correct")
     if answered.calls:

@@ -91,7 +91,7 @@ def _destination(
     try:
         preamble = wire.preamble(body.fields)
     except BadInput as error:
-        raise error.within("request") from None
+        raise error.within("request", body.fields) from None
     resolved = book.locate(with_model(target, body.fields.get("model")))
     cured = cures_for(resolved, thread.cures, book)
     return Destination(

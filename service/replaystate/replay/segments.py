@@ -29,4 +29,4 @@ def segments_of(wire: Wire, items: list[Item]) -> list[Segment]:
 
 
 def located(wire: Wire, item: Item, error: BadInput) -> BadInput:
-    return error.within(f"request.{wire.history_field}[{item.index}]")
+    return error.within(f"request.{wire.history_field}[{item.index}]", item.value)

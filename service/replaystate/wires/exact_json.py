@@ -30,6 +30,9 @@ class Number:
     def __init__(self, literal: str) -> None:
         self.literal = literal
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Number) and other.literal == self.literal
+
     def canonical(self) -> str:
         """One spelling for `1`, `1.0` and `1e0`, which clients exchange freely."""
         try:

@@ -24,7 +24,7 @@ def objects_at(node: Object, key: str) -> list[Object]:
     entries = _typed(node, key, list[Json](), "a list")
     for index, entry in enumerate(entries):
         if type(entry) is not dict:
-            raise WrongShape(f"{key}[{index}]", "must be an object")
+            raise WrongShape(f"{key}[{index}]", "must be an object", entries)
     return entries
 
 
@@ -48,5 +48,5 @@ def _typed(node: Object, key: str, empty: _T, expected: str) -> _T:
     if value is None:
         return empty
     if type(value) is not type(empty):
-        raise WrongShape(key, f"must be {expected}")
+        raise WrongShape(key, f"must be {expected}", value)
     return value

@@ -4,13 +4,11 @@ Clients carry one provider's shapes into another's requests, so all wires look f
 """
 
 import re
-from collections.abc import Iterator
 from enum import IntEnum
 
 import msgspec
 
 from replaystate.wires import digests
-from replaystate.wires.errors import MalformedState
 from replaystate.wires.exact_json import Json, Object, dump, parse
 from replaystate.wires.shapes import value_at, without
 
@@ -47,7 +45,7 @@ NOT_SIGNATURES = frozenset(
 )
 """Stand where a signature would, and are none: sentinels, also in base64, and Redact's mark."""
 
-_TEXT_FIELDS = (
+TEXT_FIELDS = (
     "reasoning",
     "reasoning_content",
     "reasoning_text",
@@ -56,9 +54,9 @@ _TEXT_FIELDS = (
     "thoughtSignature",
     "thought_signature",
 )
-_LIST_FIELDS = ("reasoning_details", "thinking_blocks", "reasoning_items", "thought_signatures")
+LIST_FIELDS = ("reasoning_details", "thinking_blocks", "reasoning_items", "thought_signatures")
 _NESTING_FIELDS = ("provider_specific_fields", "extra_content", "function")
-_FIELDS = frozenset((*_TEXT_FIELDS, *_LIST_FIELDS, *_NESTING_FIELDS))
+_FIELDS = frozenset((*TEXT_FIELDS, *LIST_FIELDS, *_NESTING_FIELDS))
 _BLOCK_TYPES = frozenset({"thinking", "redacted_thinking", "reasoning_content"})
 _SIGNATURE_LOOK = re.compile(r"(?=.*[A-Z0-9])[\w+/=-]{16,}")
 
@@ -228,41 +226,3 @@ def reasoning_of(pieces: list[Piece]) -> str:
         whole = [t for s, t in squeezed.items() if not any(s in o and s != o for o in squeezed)]
         texts = [text for text in texts if text in whole]
     return "\n\n".join(texts)
-
-
-def check(piece: Piece) -> None:
-    """Refuse state in an answer that no provider would take back."""
-    value, name = piece.value, piece.path[-1]
-    if piece.holder is not Holder.BLOCK:
-        if name in _TEXT_FIELDS and type(value) is not str:
-            raise MalformedState(name, "must be a string")
-        if name in _LIST_FIELDS and type(value) is not list:
-            raise MalformedState(name, "must be a list")
-    elif name == "redacted_thinking" and not piece.opaque:
-        raise MalformedState("data", "must be a string that is not empty")
-    for key, problem in _wrong_types(value, name if piece.holder is not Holder.BLOCK else ""):
-        raise MalformedState(key, problem)
-
-
-def _wrong_types(value: Json, key: str) -> Iterator[tuple[str, str]]:
-    if type(value) is list and key not in OPAQUE_KEYS - {"thought_signatures"}:
-        for entry in value:
-            if type(entry) is not (str if key == "thought_signatures" else dict):
-                yield key, "holds an entry of the wrong type"
-            yield from _wrong_types(entry, "")
-    elif key in OPAQUE_KEYS or key in READABLE_KEYS:
-        if value is not None and type(value) is not str:
-            yield key, "must be a string"
-    elif type(value) is dict:
-        if value.get("type") == "reasoning" and type(value.get("summary")) is str:
-            yield "summary", "must be a list"
-        for name, child in value.items():
-            if (
-                name in _LIST_FIELDS
-                or name in OPAQUE_KEYS
-                or name in READABLE_KEYS
-                or name in ("reasoningContent", "reasoningText", "content")
-            ):
-                yield from _wrong_types(child, name)
-    elif key in ("reasoningContent", "reasoningText"):
-        yield key, "must be an object"
