@@ -15,6 +15,7 @@ from tests.support.conversations import (
     EVERY_PROVIDER,
     GEMINI,
     GEMINI_CHAT,
+    LITELLM_CLAUDE,
     OPENAI,
     OPENROUTER,
     VERTEX,
@@ -215,6 +216,15 @@ def test_openrouters_details_return_in_sequence(thread, streamed):
     whole = provider.envelope("", message=message, finish_reason="tool_calls")
     thread.step(provider, ["Go."], events + provider.events(FIRST.bare) if streamed else whole)
     assert thread.prepare(provider, *bare(*LOOP)).is_("Go.", message, *LOOP[2:])
+
+
+@on(OPENROUTER, LITELLM_CLAUDE)
+def test_a_signature_ends_its_block_in_a_gateways_stream(thread, provider):
+    deltas = provider.state_deltas(answer(1)) + provider.state_deltas(answer(2))
+    thread.step(provider, ["Go."], [*map(provider.chunk, deltas), *provider.events(FIRST.bare)])
+    key = "reasoning_details" if provider is OPENROUTER else "thinking_blocks"
+    blocks = provider.state(answer(1))[key] + provider.state(answer(2))[key]
+    assert thread.prepare(provider, *bare(*LOOP)).items[1][key] == blocks
 
 
 def test_a_server_tool_record_among_the_details_is_never_dropped(thread):

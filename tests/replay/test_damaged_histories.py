@@ -33,6 +33,7 @@ from tests.support.conversations import (
     OPENROUTER,
     QWEN_ENCRYPTED,
     SENTINEL,
+    VERTEX,
     VLLM,
     Responses,
     answer,
@@ -144,6 +145,20 @@ def test_reasoning_followed_by_empty_text_is_orphaned(thread, provider, blank):
     assert prepared.is_("Go.", "Next.")
 
 
+@on(CLAUDE, BEDROCK_CLAUDE)
+@either("captured")
+def test_thinking_that_ends_an_answer_is_not_sent(thread, provider, captured):
+    """An answer can run out of tokens after its second thinking block."""
+    response = provider.response(answer(1))
+    content = (response if provider is CLAUDE else response["output"]["message"])["content"]
+    content += provider.message(answer(2, ""))["content"]
+    if captured:
+        thread.step(provider, ["Go."], response)
+    given = answer(1).bare if captured else {"role": "assistant", "content": content}
+    prepared = thread.prepare(provider, "Go.", given, "Next.", keep_unknown_state=True)
+    assert prepared.is_("Go.", answer(1), "Next.")
+
+
 @either("keep")
 def test_reasoning_whose_hosted_call_was_filtered_out_is_not_sent(thread, keep):
     search = {"type": "web_search_call", "id": "ws_1", "status": "completed"}
@@ -230,6 +245,31 @@ def test_a_signature_returns_to_the_first_call_alone(thread, provider, keep, sig
         parts_of(message)[place] = parts_of(provider.message(answer(1, BATCH.calls[place])))[-1]
     prepared = thread.prepare(provider, "Go.", message, *RESULTS, keep_unknown_state=keep)
     assert prepared.is_("Go.", BATCH, *RESULTS)
+
+
+@cases(
+    "misplace",
+    {
+        "null_in_snake_case": lambda part: part.update(thought_signature=None),
+        "inside_the_call": lambda part: part["functionCall"].update(thoughtSignature=blob(1)),
+    },
+)
+def test_a_call_has_one_signature_field(thread, misplace):
+    thread.play(GEMINI, *LOOP)
+    message = GEMINI.message(FIRST.bare)
+    misplace(message["parts"][-1])
+    assert thread.prepare(GEMINI, "Go.", message, LOOP[2]).is_(*LOOP)
+    foreign = thread.prepare(VERTEX, "Go.", message, LOOP[2], never_demote=True)
+    assert foreign.is_("Go.", FIRST.bare.but(blob=SENTINEL), LOOP[2])
+
+
+@either("streamed")
+def test_a_history_that_keeps_each_chunk_as_a_turn(thread, streamed):
+    thread.play(GEMINI, "Go.", answer(1), streamed=streamed)
+    chunks = [event["candidates"][0]["content"] for event in GEMINI.events(answer(1))]
+    prepared = thread.prepare(GEMINI, "Go.", *chunks, "Next.")
+    assert (prepared.outcomes, prepared.spoken) == ([RESTORED], answer(1).text)
+    assert prepared.items[1]["parts"][-1]["thoughtSignature"] == blob(1)
 
 
 @either("captured")

@@ -88,3 +88,9 @@ def test_claude_never_gets_unsigned_thinking(thread, provider, signature, keep):
 @on(DEEPSEEK, KIMI, GLM, QWEN, UNKNOWN_CHAT, DEEPSEEK_RESPONSES)
 def test_plain_reasoning_stays_where_the_target_reads_it(thread, provider):
     assert thread.prepare(provider, *LOOP).is_(*LOOP)
+
+
+@on(OPENAI, CLAUDE, BEDROCK_CLAUDE)
+def test_a_copy_of_unknown_state_in_its_own_turn_is_not_kept(thread, provider):
+    alone = FIRST.but(text="", calls=())
+    assert thread.prepare(provider, "Go.", alone, *LOOP[1:], keep_unknown_state=True).is_(*LOOP)
