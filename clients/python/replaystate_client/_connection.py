@@ -21,7 +21,6 @@ from .errors import (
 
 _FIRST_PAUSE = 0.02
 _LONGEST_PAUSE = 0.5
-# Deadlines that pass during a retry would hide why the call was failing.
 _LEAST_TIME_TO_RETRY = 0.05
 
 
@@ -66,6 +65,7 @@ class Connection:
         """Tries each replica, in rounds that go on for `patience` seconds. Every RPC may repeat."""
         stop = min(time.monotonic() + patience, deadline - _LEAST_TIME_TO_RETRY)
         pause = _FIRST_PAUSE
+        failures: dict[Replica, UnavailableError] = {}
         while True:
             for replica in self._replicas.ranked(thread_id):
                 try:
@@ -74,11 +74,11 @@ class Connection:
                     if not error.reason:  # Otherwise the replica itself is well.
                         replica.shun()
                     if isinstance(error, DeadlineError):
-                        raise
-                    failure = error
-            if time.monotonic() + pause > stop:
+                        raise failures.get(replica, error) from None
+                    failure = failures[replica] = error
+            if (left := stop - time.monotonic()) <= 0:
                 raise failure
-            await io.sleep(random.uniform(pause / 2, pause))
+            await io.sleep(min(random.uniform(pause / 2, pause), left))
             pause = min(pause * 2, _LONGEST_PAUSE)
 
     async def _ask(

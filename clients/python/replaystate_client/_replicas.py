@@ -20,8 +20,6 @@ _SERVICE = pb.DESCRIPTOR.services_by_name["ReplayStateService"]
 _OPTIONS: list[tuple[str, int | str]] = [
     ("grpc.max_send_message_length", MAX_MESSAGE_BYTES),
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
-    ("grpc.initial_reconnect_backoff_ms", 100),
-    ("grpc.max_reconnect_backoff_ms", 250),
     # Despite its name, this bounds one attempt to connect.
     ("grpc.min_reconnect_backoff_ms", 3000),
     # Turns on TCP_USER_TIMEOUT, which ends a connection whose peer has vanished.
@@ -37,21 +35,29 @@ class Replica:
     def __init__(self, address: Address, host: str) -> None:
         self.name = address.join(host)
         self.shunned_until = 0.0
-        server_name = (address.tls and address.tls.server_name) or address.host
-        options = [*_OPTIONS, ("grpc.default_authority", address.join(server_name))]
-        self.channel = (
-            grpc.secure_channel(f"dns:///{self.name}", address.tls.credentials(), options)
-            if address.tls
-            else grpc.insecure_channel(f"dns:///{self.name}", options)
-        )
-        self.methods: dict[str, grpc.UnaryUnaryMultiCallable[bytes, bytes]] = {
-            name: self.channel.unary_unary(f"/{_SERVICE.full_name}/{name}")
-            for name in _SERVICE.methods_by_name
-        }
+        self._address = address
+        self._open()
 
     def shun(self) -> None:
         """Makes this replica every thread's last choice for a while."""
         self.shunned_until = time.monotonic() + SHUN_FOR
+        # The old channel would fail calls until its backoff ends, even if the replica is back. A
+        # new one connects when it is first used.
+        self._open()
+
+    def _open(self) -> None:
+        address, tls = self._address, self._address.tls
+        authority = address.join((tls and tls.server_name) or address.host)
+        options = [*_OPTIONS, ("grpc.default_authority", authority)]
+        self.channel = channel = (
+            grpc.secure_channel(f"dns:///{self.name}", tls.credentials(), options)
+            if tls
+            else grpc.insecure_channel(f"dns:///{self.name}", options)
+        )
+        self.methods: dict[str, grpc.UnaryUnaryMultiCallable[bytes, bytes]] = {
+            name: channel.unary_unary(f"/{_SERVICE.full_name}/{name}")
+            for name in _SERVICE.methods_by_name
+        }
 
 
 class Replicas:

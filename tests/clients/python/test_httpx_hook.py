@@ -193,7 +193,7 @@ from replaystate_client.hooks import backlog
 backlog.RETRY_EVERY = 600
 url, thread_id, request, response = sys.argv[1:]
 reply = httpx2.Response(200, content=response, headers={"content-type": "application/json"})
-http = Hook(timeout=30).http_client(transport=httpx2.MockTransport(lambda _: reply))
+http = Hook().http_client(transport=httpx2.MockTransport(lambda _: reply))
 http.post(url, content=request, headers={"x-replaystate-thread": thread_id})
 print("answered", flush=True)
 input()

@@ -97,7 +97,7 @@ class Hook:
         return Plugin(self._service, self._account)
 
     def close(self) -> None:
-        """Retries queued Captures for up to `timeout`, as at exit. A given client stays open."""
+        """Tries the queued Captures once more, as happens at exit. A given client stays open."""
         self._service.drain()
         if self._own_client:
             self._own_client.close()

@@ -129,12 +129,8 @@ class Service:
         )
 
     def drain(self) -> None:
-        """Gives the queue its last chance, and a restarting service time to come back."""
-        deadline = time.monotonic() + self.timeout
+        """Gives the queue its last chance."""
         self._retry_all()
-        while self._backlog.waiting() and time.monotonic() < deadline:
-            time.sleep(_PATIENCE)
-            self._retry_all()
         self._backlog.give_up("closed")
 
     def _retry_all(self) -> None:
