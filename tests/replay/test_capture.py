@@ -20,6 +20,7 @@ from tests.support.conversations import (
     OPENROUTER,
     VERTEX,
     XAI,
+    Call,
     answer,
     blob,
     call,
@@ -194,6 +195,51 @@ QUIRKS = {
 def test_streams_as_providers_really_send_them(thread, provider, events):
     thread.step(provider, ["Go."], events)
     assert thread.prepare(provider, *bare(*LOOP)).is_(*LOOP)
+
+
+def test_partial_arguments_build_nested_values(thread):
+    made = Call(None, "plan", {"steps": [{"title": "Go north", "done": False}, {"title": "Rest"}]})
+    pieces = [
+        {"jsonPath": "$.steps[0].title", "stringValue": "Go ", "willContinue": True},
+        {"jsonPath": "$.steps[0].title", "stringValue": "north"},
+        {"jsonPath": "$.steps[0].done", "boolValue": False},
+        {"jsonPath": "$.steps[1].title", "stringValue": "Rest"},
+    ]
+    calls = [{"name": made.name}, *({"partialArgs": [piece]} for piece in pieces)]
+    events = [VERTEX.chunk([{"functionCall": each | {"willContinue": True}}]) for each in calls]
+    events.append(VERTEX.chunk([{"functionCall": {}}], finishReason="STOP"))
+    assert items_of(thread.capture(VERTEX, events).response) == VERTEX.turn(answer(1, made).bare)
+
+
+CITATION = {"title": "A source"}
+
+
+@cases(
+    ("provider", "event", "block"),
+    {
+        "anthropic": (
+            CLAUDE,
+            {
+                "type": "content_block_delta",
+                "index": 1,
+                "delta": {"type": "citations_delta", "citation": CITATION},
+            },
+            {"type": "text", "text": "Answer 1.", "citations": [CITATION]},
+        ),
+        "converse": (
+            BEDROCK_CLAUDE,
+            {"contentBlockDelta": {"contentBlockIndex": 1, "delta": {"citation": CITATION}}},
+            {"citationsContent": {"content": [{"text": "Answer 1."}], "citations": [CITATION]}},
+        ),
+    },
+)
+def test_streamed_citations_stay_with_their_text(thread, provider, event, block):
+    events = provider.events(answer(1))
+    events.insert(-3, event)
+    captured = thread.capture(provider, events, return_events=True)
+    assert thread.prepare(provider, "Go.", answer(1).bare, "Next.").outcomes == [RESTORED]
+    for response in (captured.response, thread.capture(provider, list(captured.events)).response):
+        assert items_of(response)[0]["content"] == [block]
 
 
 def test_a_signature_under_the_vertex_key_returns_there(thread):

@@ -117,6 +117,14 @@ def test_reasoning_returns_before_references_to_its_turn(thread):
     assert prepared.is_("Go.", OPENAI.reasoning(FIRST), *public, result(call(1)))
 
 
+def test_a_referenced_turn_and_a_spelt_out_turn_in_one_run(thread):
+    play_stored(thread, answer(2))
+    thread.step(OPENAI, ["Go.", *references(answer(2))], FIRST)
+    prepared = thread.prepare(OPENAI, "Go.", *references(answer(2)), *bare(*LOOP[1:]))
+    assert prepared.outcomes == [RESTORED] * 2
+    assert prepared.items[3:] == OPENAI.items(*LOOP[1:])
+
+
 def test_at_another_issuer_a_reference_to_reasoning_falls_back(thread):
     play_stored(thread, FIRST)
     prepared = thread.prepare(

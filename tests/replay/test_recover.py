@@ -122,7 +122,11 @@ CURED_BY_DROPPING = {
         "messages.1.content.0.thinking: each thinking block must contain thinking",
     ),
     "final_block": (CLAUDE, 400, "The final block in an assistant message cannot be `thinking`."),
-    "organisation": (OPENAI, 400, "Encrypted content organization_id did not match the target."),
+    "organisation": (
+        OPENAI,
+        400,
+        "Encrypted content organization_id did not match the target organization.",
+    ),
     "item_id": (OPENAI, 400, "Encrypted content item_id did not match the target item id."),
     "code_only": (OPENAI, 400, "invalid_encrypted_content"),
     "unverified": (OPENAI, 400, BAD_CIPHERTEXT),
@@ -157,7 +161,7 @@ CURED_BY_DROPPING = {
     "not_base64": (
         GEMINI,
         400,
-        "Invalid value at 'contents[1].parts[0].thought_signature' (TYPE_BYTES)",
+        "Invalid value at 'parts[0].thought_signature' (TYPE_BYTES), Base64 decoding failed",
     ),
     "extra_input": (UNKNOWN_CHAT, 400, f"{EXTRA_INPUT}, field: 'messages[1].reasoning_content'"),
     "extra_reasoning": (VLLM, 400, f"{EXTRA_INPUT}, field: 'messages[1].reasoning', value: 'x'"),

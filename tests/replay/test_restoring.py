@@ -93,6 +93,21 @@ def test_interleaved_state_returns_to_its_places(thread, provider):
     assert prepared.is_("Go.", whole, result(call(1)))
 
 
+@on(OPENAI, CLAUDE)
+def test_merged_text_is_split_again_around_its_reasoning(thread, provider):
+    one, two = answer(1, "First.").but(number=None), answer(2, "Second.").but(number=None)
+    if provider is OPENAI:
+        response = OPENAI.envelope(OPENAI.items(one, two))
+    else:
+        response = CLAUDE.response(one)
+        response["content"] += CLAUDE.message(two)["content"]
+    thread.step(provider, ["Go."], response)
+    prepared = thread.prepare(provider, "Go.", answer(1, "First.Second.").plain, "Next.")
+    assert prepared.items[1:-1] == (
+        response.get("output") or [{"role": "assistant", "content": response["content"]}]
+    )
+
+
 def text_blocks(*texts):
     return [{"type": "text", "text": text} for text in texts]
 

@@ -106,6 +106,11 @@ def test_a_candidate_that_cannot_read_the_compaction_is_not_usable(thread):
     assert [fit.usable for fit in fits] == [True, False, False]
 
 
-def test_route_needs_a_candidate(thread):
-    with refused("INVALID_FIELD"):
-        route(thread, OPENAI, LOOP, [])
+@cases(
+    ("candidates", "field"),
+    {"none": ([], "candidates"), "no_url": ([OPENAI, AZURE.but(url="")], "candidates[1].url")},
+)
+def test_bad_candidates_are_named(thread, candidates, field):
+    with refused("INVALID_FIELD") as caught:
+        route(thread, OPENAI, LOOP, candidates)
+    assert field in caught.value.details()
