@@ -1,31 +1,55 @@
-"""Strict local stand-ins for providers, for the demo and the tests.
-
-They mint state bound to account, model and, for newer models, prefix and chain, and they reject or
-ignore what the real providers are documented or reported to. They share no code with the service.
+"""Strict local providers for the demo and the tests. They share no logic with the service.
 
     with StandIn() as provider:
-        client = OpenAI(base_url=f"{provider.url}/v1", api_key="any-account")
-        provider.script(Reply(calls=[Call("weather", {"city": "Oslo"})]))  # Optional.
+        client = anthropic.Anthropic(base_url=provider.url, api_key="acme")
+        provider.script(Reply(calls=[Call("weather", {"city": "Oslo"}), Call("time")]))
         ...
-        assert provider.count(Fate.ACCEPTED) and not provider.count(Fate.WITHHELD)
-        assert [exchange.status for exchange in provider.exchanges] == [200, 200]
+        assert provider.exchanges[-1].fates == [Fate.ACCEPTED]
+        assert (provider.tally.rejected, provider.tally.withheld) == (0, 0)
 
-| The path ends in                               | Models                                     |
-| ---------------------------------------------- | ------------------------------------------ |
-| `/responses`, `/responses/compact`             | `gpt-5*` and later, `deepseek-*`           |
-| `/chat/completions`                            | `deepseek-*`                               |
-| `/messages`                                    | `claude-*`                                 |
-| `:generateContent`, `:streamGenerateContent`   | `gemini-*`                                 |
-| `/model/ID/converse`, `.../converse-stream`    | Bedrock's ids                              |
+A `StandIn` is one endpoint, which knows only the state that it issued; start one for each
+provider. The credential (API key, bearer token or AWS access key id) is the account. The end of
+the path and the model's name choose the rules, so a base URL may have `/v1` or any other prefix:
 
-The credential is the account. Unscripted, the model calls the first tool that it is offered, and
-answers in text after the result.
+    Path ends in             Models               Rejected
+    /responses[/compact]     gpt-5.6, gpt-6.2...  another account's state, unpaired or lost ids
+    /responses               deepseek-*           a call without reasoning before it
+    /chat/completions        deepseek-*           with tools, a message without reasoning
+    /messages                claude-*             unknown or edited blocks; a tool loop without
+                                                  thinking, if `thinking.type` is `enabled`; above
+                                                  version 5.0, a changed prefix or a broken chain
+    :generateContent and     gemini-*             another account's signature; from Gemini 3, an
+    :streamGenerateContent                        unsigned call in the open turn
+    /model/ID/converse and   *.claude-*           as on /messages
+    .../converse-stream      deepseek.r1, Nova    any reasoning
+                             openai.gpt-5*        all but its own `redactedContent`
+                             any other            a signature
+
+Where a real provider loses reasoning without an error, so does a stand-in, and it records the
+`Fate` of each turn's state, missing state included, in `Exchange.findings` and `StandIn.tally`.
+
+Unscripted, a model calls the first tool on offer (strings are "Paris", numbers are 1), and after
+a result answers in text that is unique. It always reasons unless the request turns that off. As
+with the real ones, the reasoning is readable only on request for OpenAI (`reasoning.summary`),
+Gemini (`includeThoughts`) and Claude from version 5 (`thinking.display: "summarized"`).
+`Reply` scripts texts, parallel calls, errors, cut streams and pauses.
 """
 
 from replaystate.standins.audit import Fate, Finding
 from replaystate.standins.conversation import ProviderError
 from replaystate.standins.exchange import Exchange
+from replaystate.standins.ledger import Answer
 from replaystate.standins.script import Call, Reply
-from replaystate.standins.server import StandIn
+from replaystate.standins.server import StandIn, Tally
 
-__all__ = ["Call", "Exchange", "Fate", "Finding", "ProviderError", "Reply", "StandIn"]
+__all__ = [
+    "Answer",
+    "Call",
+    "Exchange",
+    "Fate",
+    "Finding",
+    "ProviderError",
+    "Reply",
+    "StandIn",
+    "Tally",
+]

@@ -1,7 +1,8 @@
-"""Answers one request as the provider would, and records what happened."""
+"""Turns one request into one HTTP answer, and records both."""
 
 import json
 import re
+import threading
 from collections import deque
 from dataclasses import dataclass, field
 
@@ -10,128 +11,177 @@ from replaystate.standins.audit import Audit, Fate, Finding
 from replaystate.standins.bedrock import Bedrock
 from replaystate.standins.chat import DeepSeekChat
 from replaystate.standins.conversation import Json, ProviderError, Request, ToolCall, canonical
-from replaystate.standins.deepseek_responses import DeepSeekResponses
 from replaystate.standins.gemini import Gemini
 from replaystate.standins.ledger import Answer, Ledger
-from replaystate.standins.openai import OpenAIResponses
+from replaystate.standins.openai import OpenAI
 from replaystate.standins.provider import Provider
+from replaystate.standins.responses import DeepSeekResponses
 from replaystate.standins.script import Reply, choose_calls
 
-_ROUTES: list[tuple[str, type[Provider]]] = [
-    (r"/responses(/compact)?$", OpenAIResponses),
-    (r"/chat/completions$", DeepSeekChat),
-    (r"/messages$", Anthropic),
-    (r":(streamG|g)enerateContent$", Gemini),
-    (r"/model/.+/converse(-stream)?$", Bedrock),
-]
+_ROUTES: dict[str, type[Provider]] = {
+    r"/responses(/compact)?$": OpenAI,
+    r"/chat/completions$": DeepSeekChat,
+    r"/messages$": Anthropic,
+    r":(generateContent|streamGenerateContent)$": Gemini,
+    r"/model/.+/converse(-stream)?$": Bedrock,
+}
 
 
 @dataclass
 class Exchange:
-    """One request, and what the stand-in made of it."""
+    """One request that a stand-in received, and what came of it."""
 
-    request: Request
+    path: str
+    """Without the query."""
+    headers: dict[str, str]
+    """Names are in lower case."""
+    raw: bytes
+    body: Json = field(default_factory=dict)
+    account: str = ""
     status: int = 200
-    error: ProviderError | None = None
+    rejection: ProviderError | None = None
+    """Why the provider's rules refused the request. A scripted error is no rejection."""
     findings: list[Finding] = field(default_factory=list)
     answer: Answer | None = None
-    response: Json | None = None  # The whole answer, also if it was streamed.
+    sent: bytes = b""
+    """The body of the HTTP answer."""
 
-    def count(self, fate: Fate) -> int:
-        return sum(finding.fate is fate for finding in self.findings)
+    @property
+    def fates(self) -> list[Fate]:
+        return [finding.fate for finding in self.findings]
 
 
 @dataclass
-class Transmission:
-    """What goes back over HTTP. A reply's pause falls between `chunks` and `closing`."""
+class Delivery:
+    """An HTTP answer's headers and body: `chunks`, a wait for `pause`, and `closing`."""
 
-    status: int
     headers: dict[str, str]
     chunks: list[bytes]
-    closing: list[bytes] = field(default_factory=list)
-    reply: Reply = field(default_factory=Reply)
-    hangs_up: bool = False
-
-    @classmethod
-    def of_json(cls, status: int, body: Json, headers: dict[str, str]) -> "Transmission":
-        data = json.dumps(body).encode()
-        described = {"Content-Type": "application/json", "Content-Length": str(len(data))}
-        return cls(status, headers | described, [], [data])
+    closing: list[bytes]
+    streamed: bool = False
+    cut: bool = False
+    pause: threading.Event | None = None
 
 
-def transact(exchange: Exchange, ledger: Ledger, script: deque[Reply]) -> Transmission:
-    request = exchange.request
-    kind = next((kind for path, kind in _ROUTES if re.search(path, request.path)), None)
-    if kind is OpenAIResponses and str(request.body.get("model")).startswith("deepseek-"):
-        kind = DeepSeekResponses
-    try:
-        if kind is None:
-            raise ProviderError("Unknown path.", 404)
-        provider = _read(kind, request, ledger)
-        audit = Audit(provider)
-        exchange.findings = audit.findings
-        if audit.error:
-            raise audit.error
-        provider.check()
-        if isinstance(provider, OpenAIResponses) and request.path.endswith("/compact"):
-            exchange.response = provider.compact()
-            return Transmission.of_json(200, exchange.response, {})
-        reply = script.popleft() if script else Reply()
-        if reply.error and (reply.cut_after is None or not provider.conversation.streamed):
-            raise reply.error
-    except ProviderError as error:
-        exchange.status, exchange.error = error.status, error
-        shape = kind or DeepSeekChat
-        return Transmission.of_json(
-            error.status, shape.error_body(error), shape.error_headers(error)
+class Desk:
+    """What a stand-in knows and does, apart from sockets. Not safe for threads."""
+
+    def __init__(self, seed: int | None, rejects_in_stream: bool) -> None:
+        self.replies: deque[Reply] = deque()
+        self._ledger = Ledger(seed)
+        self._rejects_in_stream = rejects_in_stream
+
+    def handle(self, exchange: Exchange, method: str) -> Delivery:
+        kind: type[Provider] = OpenAI
+        provider = None
+        try:
+            kind = _route(method, exchange.path)
+            exchange.account = _account(exchange.headers)
+            provider = self._read(kind, exchange)
+            audit = Audit(provider)
+            exchange.findings = audit.findings
+            if audit.error:
+                raise audit.error
+            provider.check()
+        except ProviderError as error:
+            exchange.rejection = error
+            exchange.findings = [f for f in exchange.findings if f.fate is Fate.REJECTED]
+            if provider and provider.conversation.streamed and self._rejects_in_stream:
+                return _stream(provider, [provider.error_event(error)], [])
+            return _failure(kind, error, exchange)
+        if isinstance(provider, OpenAI) and exchange.path.endswith("/compact"):
+            return _whole(provider.compact())
+        return self._answer(provider, audit, exchange)
+
+    def _read(self, kind: type[Provider], exchange: Exchange) -> Provider:
+        try:
+            exchange.body = json.loads(exchange.raw)
+            if kind is OpenAI and exchange.body["model"].startswith("deepseek-"):
+                kind = DeepSeekResponses
+            request = Request(exchange.path, exchange.headers, exchange.account, exchange.body)
+            return kind(request, self._ledger)
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            raise ProviderError(f"The request is malformed: {error!r}") from error
+
+    def _answer(self, provider: Provider, audit: Audit, exchange: Exchange) -> Delivery:
+        reply = self.replies.popleft() if self.replies else Reply()
+        streamed = provider.conversation.streamed
+        if reply.error and (reply.cut_after is None or not streamed):
+            return _failure(type(provider), reply.error, exchange)
+        exchange.answer = answer = self._compose(provider, audit, reply)
+        ignored = {f.path: f.reason for f in audit.findings if f.fate is Fate.IGNORED}
+        response = provider.respond(answer, reply, ignored)
+        if not streamed:
+            delivery = _whole(response)
+        else:
+            events, closing = provider.stream(response)
+            if reply.cut_after is not None:
+                events = events[: reply.cut_after]
+                closing = [provider.error_event(reply.error)] if reply.error else []
+            delivery = _stream(provider, events, closing)
+            if reply.cut_after is None and provider.end_of_stream:
+                delivery.closing.append(provider.end_of_stream)
+        delivery.cut = reply.cut_after is not None and not reply.error
+        delivery.pause = reply.pause
+        return delivery
+
+    def _compose(self, provider: Provider, audit: Audit, reply: Reply) -> Answer:
+        conversation, prefix = provider.conversation, provider.call_id_prefix
+        answer_id = self._ledger.new_id()
+        calls = tuple(
+            ToolCall(
+                prefix + self._ledger.new_id() if prefix else "", c.name, canonical(c.arguments)
+            )
+            for c in choose_calls(reply, conversation)
         )
-    exchange.answer = _answer(provider, reply, audit)
-    ignored = {found.path: found.reason for found in audit.findings if found.fate is Fate.IGNORED}
-    exchange.response = provider.respond(exchange.answer, reply, ignored)
-    sent = _transmission(provider, reply, exchange.response)
-    sent.reply = reply
-    return sent
+        usual_text = "" if calls else f"Here is answer {answer_id[:10]}."
+        thought = reply.reasoning or f"Thinking through step {answer_id[-10:]}."
+        reasoning, token = provider.mint(reply, thought)
+        answer = Answer(
+            id=answer_id,
+            wire=provider.wire,
+            account=provider.request.account,
+            model=conversation.model,
+            text=usual_text if reply.text is None else reply.text,
+            calls=calls,
+            reasoning=reasoning,
+            token=token,
+            place=audit.place(),
+        )
+        self._ledger.add(answer, audit.cue)
+        return answer
 
 
-def _read(kind: type[Provider], request: Request, ledger: Ledger) -> Provider:
-    if not request.account:
-        raise ProviderError("No credential was given.", 401)
-    try:
-        return kind(request, ledger)
-    except (LookupError, TypeError, ValueError, AttributeError) as error:
-        raise ProviderError(f"The request is malformed: {error!r}") from None
+def _route(method: str, path: str) -> type[Provider]:
+    for pattern, kind in _ROUTES.items():
+        if method == "POST" and re.search(pattern, path):
+            return kind
+    raise ProviderError(f"Invalid URL ({method} {path})", 404)
 
 
-def _answer(provider: Provider, reply: Reply, audit: Audit) -> Answer:
-    ledger, conversation, prefix = provider.ledger, provider.conversation, provider.call_id_prefix
-    answer_id = ledger.new_id()
-    calls = tuple(
-        ToolCall(prefix + ledger.new_id() if prefix else "", call.name, canonical(call.arguments))
-        for call in choose_calls(reply, conversation)
+def _account(headers: dict[str, str]) -> str:
+    signed = re.search(r"(?:Bearer |Credential=)([^/\s]+)", headers.get("authorization", ""))
+    account = headers.get("x-api-key") or headers.get("x-goog-api-key") or (signed and signed[1])
+    if not account:
+        raise ProviderError("The request has no credential.", 401)
+    return account
+
+
+def _whole(body: Json) -> Delivery:
+    return Delivery({"Content-Type": "application/json"}, [], [json.dumps(body).encode()])
+
+
+def _failure(kind: type[Provider], error: ProviderError, exchange: Exchange) -> Delivery:
+    exchange.status = error.status
+    delivery = _whole(kind.error_body(error))
+    delivery.headers |= kind.error_headers(error)
+    return delivery
+
+
+def _stream(provider: Provider, events: list[Json], closing: list[Json]) -> Delivery:
+    return Delivery(
+        {"Content-Type": provider.stream_type},
+        [provider.frame(event) for event in events],
+        [provider.frame(event) for event in closing],
+        streamed=True,
     )
-    text = reply.text if reply.text is not None else "" if calls else f"Answer {answer_id[:8]}."
-    thought = f"Thought {answer_id[8:]}." if reply.reasoning is None else reply.reasoning
-    reasoning, token = provider.mint(reply, thought)
-    account, model = provider.request.account, conversation.model
-    answer = Answer(
-        answer_id, provider.wire, account, model, text, calls, reasoning, token, audit.place()
-    )
-    ledger.add(answer, next(reversed(conversation.turns[-1].blocks), None))
-    return answer
-
-
-def _transmission(provider: Provider, reply: Reply, response: Json) -> Transmission:
-    if not provider.conversation.streamed:
-        return Transmission.of_json(200, response, {})
-    events, closing = provider.stream(response)
-    headers = {"Content-Type": provider.stream_type}
-    chunks = [provider.frame(event) for event in events[: reply.cut_after]]
-    if reply.cut_after is None:
-        return Transmission(
-            200, headers, chunks, [*map(provider.frame, closing), provider.end_of_stream]
-        )
-    if reply.error:
-        return Transmission(
-            200, headers, chunks, [provider.frame(provider.error_event(reply.error))]
-        )
-    return Transmission(200, headers, chunks, hangs_up=True)

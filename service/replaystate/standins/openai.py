@@ -1,135 +1,192 @@
-"""OpenAI Responses: ciphertext, stored items, paired ids and compaction."""
+"""OpenAI's rules for Responses: ciphertext, item ids, stored items and compaction."""
 
 import re
-from itertools import pairwise
+from dataclasses import dataclass
+from functools import cache
 
-from replaystate.standins.conversation import Block, Json, ProviderError, State
-from replaystate.standins.ledger import Answer, Place, StoredItem
-from replaystate.standins.provider import unknown_model
-from replaystate.standins.responses import Responses
+from replaystate.standins.conversation import Block, Conversation, Json, ProviderError, State
+from replaystate.standins.ledger import Answer, Issued, Place
+from replaystate.standins.provider import CREATED, unknown_model
+from replaystate.standins.responses import USAGE, Responses
 from replaystate.standins.script import Reply
 
-_KEEPS_EARLIER_TURNS = 5.6
-_BINDS_TO_PREFIX = 6.2
+_CAPABILITY = {"nano": 0, "mini": 1}
 
 
-class OpenAIResponses(Responses):
-    tracks_items = True
+@dataclass(frozen=True)
+class _Model:
+    family: float
+    capability: int
 
-    @property
-    def _stores(self) -> bool:
-        return self.body.get("store") is not False
 
-    def resolve(self, item: Json) -> Json:
-        is_reference = item.get("type", "message" if "role" in item else "item_reference")
-        is_bare = item.get("type") == "reasoning" and not item.get("encrypted_content")
-        if is_reference != "item_reference" and not (is_bare and item.get("id")):
-            return item
-        known = self.ledger.items.get(item["id"])
-        if not (self._stores and known and known.is_stored and self._owns(known)):
+@cache
+def _model(name: str) -> _Model:
+    found = re.match(r"gpt-(\d+(?:\.\d+)?)(?:-([a-z]+))?", name)
+    if not found:
+        raise unknown_model(name)
+    return _Model(float(found[1]), _CAPABILITY.get(found[2], 2))
+
+
+class OpenAI(Responses):
+    def read(self) -> Conversation:
+        self._model = _model(self.body["model"])
+        self.tracks_items = self._model.family >= 6.2
+        self._stores = self.body.get("store") is not False
+        self._end_user = self.body.get("safety_identifier")
+        self._options = self.body.get("reasoning") or {}
+        return super().read()
+
+    def resolve(self, items: list[Json]) -> list[Json]:
+        earlier = self.body.get("previous_response_id")
+        return [
+            *(self._stored(earlier).item["output"] if earlier else []),
+            *(
+                self._stored(item["id"]).item if item.get("type") == "item_reference" else item
+                for item in items
+            ),
+        ]
+
+    def _stored(self, item_id: str) -> Issued:
+        issued = self.ledger.items.get(item_id)
+        if not (issued and issued.stored and issued.account == self.request.account):
             raise ProviderError(
-                f"Item with id '{item['id']}' not found. Items are not persisted when `store` is"
-                " set to false.",
+                f"Item with id '{item_id}' not found. Items are not persisted when `store` is set"
+                " to false.",
                 404,
             )
-        return known.item
+        return issued
 
     def read_reasoning(self, item: Json, path: str) -> list[Block]:
+        if "summary" not in item:
+            raise ProviderError(f"Missing required parameter: '{path}.summary'.")
         if item.get("content"):
             raise ProviderError(
                 f"Invalid '{path}.content': array too long. Expected an array with maximum length"
                 " 0, but got an array with length 1 instead."
             )
-        token = item.get("encrypted_content") or item.get("id")
-        if not token:
-            raise ProviderError(f"Missing required parameter: '{path}.id'.")
+        token = item.get("encrypted_content") or self._stored(item.get("id", "")).token
         return [State(token, path, id=item.get("id"))]
 
     def check(self) -> None:
         super().check()
-        _version(self.conversation.model)
-        ids = [item["id"] for item in self.items if item.get("id")]
-        present = set(ids)
-        if len(present) < len(ids):
+        ids = [item.get("id") for item in self.items]
+        present = set(filter(None, ids))
+        if len(present) < len(list(filter(None, ids))):
             raise ProviderError("Duplicate item found. Remove duplicate items from your input.")
-        for item, following in pairwise([*self.items, {}]):
-            known = self.ledger.items.get(item.get("id", ""))
+        for item, following in zip(self.items, [*ids[1:], None], strict=True):
+            issued = self.ledger.items.get(item.get("id") or "")
             if item.get("type") == "compaction":
-                blob = item["encrypted_content"]
-                if not (known and self._owns(known) and known.item["encrypted_content"] == blob):
-                    raise _undecryptable(f"for item {item.get('id', 'cmp_')}")
-            elif known and item.get("type") == "reasoning" and following.get("id") != known.partner:
+                self._check_compaction(item, issued)
+            elif issued and issued.follower and issued.follower != following:
                 raise _unpaired(item, "following item")
-            elif known and known.partner and known.partner not in present:
-                raise _unpaired(item, f"'reasoning' item: '{known.partner}'")
+            elif issued and issued.reasoning and issued.reasoning not in present:
+                raise _unpaired(item, f"'reasoning' item: '{issued.reasoning}'")
+
+    def _check_compaction(self, item: Json, issued: Issued | None) -> None:
+        owner = (self.request.account, item["encrypted_content"])
+        if not issued or (issued.account, issued.token) != owner:
+            raise _undecryptable(item.get("id"))
 
     def weigh(self, state: State, origin: Answer | None, place: Place) -> str | None:
         if origin is None or (origin.wire, origin.account) != (self.wire, self.request.account):
-            raise _undecryptable(state.token[:8])
+            raise _undecryptable(state.id)
         if state.id not in (None, f"rs_{origin.id}"):
-            raise ProviderError("Encrypted content item_id did not match the target item id.")
-        model = self.conversation.model
-        version = _version(model)
-        if model != origin.model and not version == _version(origin.model) == _KEEPS_EARLIER_TURNS:
+            raise _undecryptable(state.id, "Encrypted content item_id did not match.")
+        producer, reader = _model(origin.model), self._model
+        issued = self.ledger.items[f"rs_{origin.id}"]
+        if not issued.token:  # Only a summary was issued.
+            raise _undecryptable(state.id)
+        if producer.family != reader.family or producer.capability > reader.capability:
             return "model_mismatch"
-        if version < _KEEPS_EARLIER_TURNS and not place.in_open_turn:
+        default_context = "current_turn" if reader.family < 5.6 else "all_turns"
+        context = self._options.get("context") or default_context
+        if context == "current_turn" and not place.in_open_turn:
             return "turn_boundary"
-        minted_after = iter(origin.place.earlier)  # Whole items may be deleted, and none added.
-        if version >= _BINDS_TO_PREFIX and not all(part in minted_after for part in place.earlier):
-            return "prefix_mismatch"
-        return None
+        if reader.family < 6.2:
+            return None
+        if issued.end_user != self._end_user:
+            return "end_user_mismatch"
+        original = iter(origin.place.earlier)  # Deleting items is allowed; any other change is not.
+        return None if all(part in original for part in place.earlier) else "prefix_mismatch"
 
     def mint(self, reply: Reply, reasoning: str) -> tuple[str, str | None]:
-        return (reasoning, f"gAAAAA{self.ledger.new_secret()}") if reply.thinks else ("", None)
+        if not reply.thinks:
+            return "", None
+        summary = reasoning if self._options.get("summary") or not reply.ciphertext else ""
+        return summary, f"gAAAAA{self.ledger.new_secret()}"
 
     def reasoning_item(self, answer: Answer, reply: Reply) -> Json:
         summary = [{"type": "summary_text", "text": answer.reasoning}] if answer.reasoning else []
-        item = {"type": "reasoning", "id": f"rs_{answer.id}", "summary": summary}
-        return item | {"encrypted_content": answer.token}
+        item: Json = {"id": f"rs_{answer.id}", "type": "reasoning", "summary": summary}
+        asked = "reasoning.encrypted_content" in (self.body.get("include") or [])
+        if reply.ciphertext and (asked or not self._stores):
+            item["encrypted_content"] = answer.token
+        return item
 
     def respond(self, answer: Answer, reply: Reply, ignored: dict[str, str]) -> Json:
-        response = super().respond(answer, reply, ignored)
+        response: Json = super().respond(answer, reply, ignored) | {"store": self._stores}
+        self._remember(response)
         output = response["output"]
+        if answer.token:
+            reasoning, *output = output
+            self._remember(
+                reasoning,
+                token=answer.token if reply.ciphertext or self._stores else "",
+                follower=output[0]["id"] if output else None,
+            )
         for item in output:
-            partner = output[item is output[0]]["id"] if answer.token and len(output) > 1 else ""
-            self.ledger.items[item["id"]] = StoredItem(item, answer.account, self._stores, partner)
-        if answer.token and not reply.ciphertext:
-            output[0] = output[0] | {"encrypted_content": None}
-        by_path = {f"input[{at}]": item for at, item in enumerate(self.items)}
-        removed = [
-            {"type": "reasoning", "id": by_path[path].get("id"), "action": "removed", "reason": why}
-            for path, why in ignored.items()
-        ]
-        return response | {"store": self._stores, "input_transformations": removed}
+            self._remember(item, reasoning=f"rs_{answer.id}" if answer.token else None)
+        if ignored:
+            ids = {f"input[{at}]": item.get("id") for at, item in enumerate(self.items)}
+            response["input_transformations"] = [
+                {"type": "reasoning", "id": ids[path], "action": "removed", "reason": reason}
+                for path, reason in ignored.items()
+            ]
+        return response
+
+    def _remember(
+        self, item: Json, token: str = "", reasoning: str | None = None, follower: str | None = None
+    ) -> None:
+        kept = item if self._stores else {}
+        self.ledger.items[item["id"]] = Issued(
+            kept, self.request.account, self._stores, self._end_user, token, reasoning, follower
+        )
+
+    def snapshot(self, response: Json) -> Json:
+        """The last event holds other ciphertext than `output_item.done`, and it works as well."""
+        output = [dict(item) for item in response["output"]]
+        for item in output:
+            if token := item.get("encrypted_content"):
+                item["encrypted_content"] = f"gAAAAA{self.ledger.new_secret()}"
+                self.ledger.by_token[item["encrypted_content"]] = self.ledger.by_token[token]
+        return response | {"output": output}
 
     def compact(self) -> Json:
-        """The answer of `/responses/compact`: the user's messages, and one item for the rest."""
-        item = {
-            "type": "compaction",
-            "id": f"cmp_{self.ledger.new_id()}",
-            "encrypted_content": self.ledger.new_secret(),
+        """The answer of `/responses/compact`: the user's messages, and a compaction item."""
+        token = f"gAAAAA{self.ledger.new_secret()}"
+        item = {"id": f"cmp_{self.ledger.new_id()}", "type": "compaction"}
+        self._remember(item, token)
+        kept = [{"type": "message"} | each for each in self.items if each.get("role") == "user"]
+        return {
+            "id": f"resp_{self.ledger.new_id()}",
+            "object": "response.compaction",
+            "created_at": CREATED,
+            "output": [*kept, item | {"encrypted_content": token}],
+            "usage": USAGE,
         }
-        self.ledger.items[item["id"]] = StoredItem(item, self.request.account, False, "")
-        output = [*(given for given in self.items if given.get("role") == "user"), item]
-        return self.response(self.ledger.new_id(), output) | {"object": "response.compaction"}
-
-    def _owns(self, known: StoredItem) -> bool:
-        return known.account == self.request.account
-
-
-def _version(model: str) -> float:
-    if not (found := re.match(r"gpt-(\d(?:\.\d)?)", model)):
-        raise unknown_model(model)
-    return float(found[1])
-
-
-def _undecryptable(which: str) -> ProviderError:
-    message = f"The encrypted content {which} could not be verified."
-    return ProviderError(message, code="invalid_encrypted_content")
 
 
 def _unpaired(item: Json, missing: str) -> ProviderError:
     kind = item.get("type", "message")
     return ProviderError(
         f"Item '{item['id']}' of type '{kind}' was provided without its required {missing}."
+    )
+
+
+def _undecryptable(
+    item_id: str | None, reason: str = "Encrypted content could not be decrypted or parsed."
+) -> ProviderError:
+    subject = f"The encrypted content for item {item_id}" if item_id else "The encrypted content"
+    return ProviderError(
+        f"{subject} could not be verified. Reason: {reason}", code="invalid_encrypted_content"
     )

@@ -1,119 +1,157 @@
-"""The HTTP server of a stand-in."""
+"""A stand-in's HTTP server."""
 
-import json
-import re
+import socket
 import threading
-from collections import deque
 from contextlib import suppress
+from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Self
 from urllib.parse import urlsplit
 
 from replaystate.standins.audit import Fate
-from replaystate.standins.conversation import Request
-from replaystate.standins.exchange import Exchange, Transmission, transact
-from replaystate.standins.ledger import Ledger
+from replaystate.standins.exchange import Delivery, Desk, Exchange
 from replaystate.standins.script import Reply
 
-_LONGEST_PAUSE_SECONDS = 60
+_POLL_SECONDS = 0.02
 
 
-class StandIn(ThreadingHTTPServer):
-    """One issuer on a free loopback port. It serves every wire, and the path says which."""
+@dataclass
+class Tally:
+    """Totals for one stand-in. The first two count requests, and the rest pieces of state."""
 
-    request_queue_size = 128
+    requests: int = 0
+    rejected: int = 0
+    accepted: int = 0
+    tolerated: int = 0
+    ignored: int = 0
+    withheld: int = 0
 
-    def __init__(self, seed: int | None = None) -> None:
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+    def add(self, exchange: Exchange) -> None:
+        fates = exchange.fates
+        self.requests += 1
+        self.rejected += exchange.rejection is not None
+        self.accepted += fates.count(Fate.ACCEPTED)
+        self.tolerated += fates.count(Fate.TOLERATED)
+        self.ignored += fates.count(Fate.IGNORED)
+        self.withheld += fates.count(Fate.WITHHELD)
+
+
+class StandIn:
+    """One provider endpoint on a free loopback port. It serves from its making until `close`."""
+
+    def __init__(self, *, seed: int | None = None, rejects_in_stream: bool = False) -> None:
+        """With `rejects_in_stream`, a rejected stream opens with 200 and holds an error event."""
         self.exchanges: list[Exchange] = []
-        self._ledger = Ledger(seed)
-        self._script: deque[Reply] = deque()
+        self.tally = Tally()
+        self._desk = Desk(seed, rejects_in_stream)
         self._lock = threading.Lock()
-
-    def __enter__(self) -> Self:
-        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.shutdown()
-        self.server_close()
+        self._server = _Server(self)
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        self._thread = threading.Thread(
+            target=self._server.serve_forever, args=[_POLL_SECONDS], daemon=True
+        )
+        self._thread.start()
 
     def script(self, *replies: Reply) -> None:
-        """Queue how to answer the next requests. One that is rejected uses up no reply."""
-        self._script.extend(replies)
+        """Queues replies for the next acceptable requests. A rejected request uses up none."""
+        self._desk.replies.extend(replies)
 
-    def count(self, fate: Fate) -> int:
-        return sum(exchange.count(fate) for exchange in self.exchanges)
+    def clear_script(self) -> None:
+        self._desk.replies.clear()
 
-    def forget(self) -> None:
-        """Drop the record, the script and all that was issued, so that long runs stay small."""
+    @property
+    def open_connections(self) -> int:
+        return len(self._server.connections)
+
+    def close(self) -> None:
+        self._server.shutdown()
+        self._thread.join()
+        for connection in list(self._server.connections):
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+        self._server.server_close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def _receive(self, exchange: Exchange, method: str) -> Delivery:
         with self._lock:
-            self.exchanges.clear()
-            self._script.clear()
-            self._ledger = Ledger(int(self._ledger.new_id(), 16))
+            delivery = self._desk.handle(exchange, method)
+            exchange.sent = b"".join(delivery.chunks + delivery.closing)
+            self.exchanges.append(exchange)
+            self.tally.add(exchange)
+        return delivery
 
-    def answer(self, request: Request) -> Transmission:
-        with self._lock:
-            self.exchanges.append(Exchange(request))
-            return transact(self.exchanges[-1], self._ledger, self._script)
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 256
+
+    def __init__(self, standin: StandIn) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.standin = standin
+        self.connections: set[socket.socket] = set()
 
 
 class _Handler(BaseHTTPRequestHandler):
+    server: _Server
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
-    server: StandIn
 
     def handle(self) -> None:
-        with suppress(ConnectionError):  # Clients abandon streams.
-            super().handle()
+        self.server.connections.add(self.connection)
+        try:
+            with suppress(ConnectionError):
+                super().handle()
+        finally:
+            self.server.connections.discard(self.connection)
 
     def do_POST(self) -> None:
         headers = {name.lower(): value for name, value in self.headers.items()}
-        try:
-            body = dict(json.loads(self.rfile.read(int(headers["content-length"]))))
-        except (KeyError, TypeError, ValueError):
-            self.send_error(400, "The body must be a JSON object with a Content-Length")
-            return
-        sent = self.server.answer(
-            Request(urlsplit(self.path).path, headers, _account(headers), body)
-        )
-        if "Content-Length" in sent.headers:
-            self._pause(sent)
-            self._start(sent.status, sent.headers)
-            self.wfile.write(*sent.closing)
-            return
-        self._start(sent.status, sent.headers | {"Transfer-Encoding": "chunked"})
-        self._write_chunks(sent.chunks)
-        self._pause(sent)
-        self._write_chunks(sent.closing)
-        if sent.hangs_up:
-            self.close_connection = True
-        else:
-            self.wfile.write(b"0\r\n\r\n")
-
-    def _start(self, status: int, headers: dict[str, str]) -> None:
-        self.send_response_only(status)
-        for name, value in headers.items():
+        exchange = Exchange(urlsplit(self.path).path, headers, self._read_body())
+        delivery = self.server.standin._receive(exchange, self.command)
+        if not delivery.streamed:
+            self._wait_for(delivery.pause)
+        self.send_response(exchange.status)
+        for name, value in delivery.headers.items():
             self.send_header(name, value)
+        if delivery.streamed:
+            self._send_stream(delivery)
+        else:
+            self.send_header("Content-Length", str(len(exchange.sent)))
+            self.end_headers()
+            self.wfile.write(exchange.sent[: len(exchange.sent) // 2 if delivery.cut else None])
+        self.close_connection |= delivery.cut
+
+    do_GET = do_POST
+
+    def _read_body(self) -> bytes:
+        if self.headers.get("Transfer-Encoding") != "chunked":
+            return self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        chunks = []
+        while size := int(self.rfile.readline(), 16):
+            chunks.append(self.rfile.read(size + 2)[:size])
+        self.rfile.readline()
+        return b"".join(chunks)
+
+    def _send_stream(self, delivery: Delivery) -> None:
+        self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
+        self._send_chunks(delivery.chunks)
+        self._wait_for(delivery.pause)
+        if not delivery.cut:
+            self._send_chunks([*delivery.closing, b""])
 
-    def _write_chunks(self, chunks: list[bytes]) -> None:
-        for chunk in filter(None, chunks):
-            self.wfile.write(b"%x\r\n%b\r\n" % (len(chunk), chunk))
+    def _send_chunks(self, chunks: list[bytes]) -> None:
+        self.wfile.write(b"".join(b"%x\r\n%b\r\n" % (len(chunk), chunk) for chunk in chunks))
 
-    def _pause(self, sent: Transmission) -> None:
-        if sent.reply.pause:
-            sent.reply.pause.wait(_LONGEST_PAUSE_SECONDS)
+    def _wait_for(self, pause: threading.Event | None) -> None:
+        while pause and not pause.wait(_POLL_SECONDS):
+            with suppress(BlockingIOError):
+                if not self.connection.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT):
+                    raise ConnectionAbortedError
 
-    def log_message(self, *_: object, **__: object) -> None:
-        pass
-
-
-def _account(headers: dict[str, str]) -> str:
-    """The credential stands for the account: an API key, or a signed request's access key."""
-    authorization = headers.get("authorization", "")
-    if signed := re.search(r"Credential=([^/]+)/", authorization):
-        return signed[1]
-    key = headers.get("x-api-key") or headers.get("x-goog-api-key")
-    return key or authorization.removeprefix("Bearer ")
+    def log_message(self, format: str, *args: object) -> None:
+        """Requests are recorded in `StandIn.exchanges` instead."""
