@@ -1,0 +1,71 @@
+"""Sizes, pairs of replicas, and ways to look at failed calls, stored rows and memory."""
+
+import os
+import threading
+from contextlib import contextmanager
+
+import grpc
+import psutil
+import pytest
+
+from tests.support.admin_cli import AdminCli
+from tests.support.postgres import sql
+from tests.support.service import Service, error_info
+
+IS_SOAK = bool(os.environ.get("SOAK"))
+MIB = 1 << 20
+
+
+def sized(*, quick, soak):
+    return soak if IS_SOAK else quick
+
+
+@contextmanager
+def two_replicas(database_url, *args, env=None):
+    with Service(*args, database_url=database_url, env=env) as one, one.replica() as two:
+        yield one, two
+
+
+def admin(service):
+    """The administrative commands, without the cost of starting a process."""
+    return AdminCli(service.database_url, service.data_dir)
+
+
+@contextmanager
+def refused(code, reason):
+    with pytest.raises(grpc.RpcError) as failure:
+        yield
+    assert (failure.value.code().name, error_info(failure.value).reason) == (code, reason)
+
+
+def newest_thread(service, tenant):
+    """The key of the thread that a tenant last wrote to. Its id cannot be seen in the database."""
+    query = """
+        SELECT tenant_id, thread FROM replaystate.records JOIN replaystate.tenants ON id = tenant_id
+        WHERE name = $1 ORDER BY stored_at DESC LIMIT 1"""
+    return tuple(sql(service.database_url, query, tenant)[0])
+
+
+class PeakMemory:
+    """How far a replica's resident memory rose during a `with` block, sampled every 10 ms."""
+
+    def __init__(self, service):
+        self._process = psutil.Process(service.process.pid)
+        self._done = threading.Event()
+        self._sampler = threading.Thread(target=self._sample)
+        self._start = self._process.memory_info().rss
+        self.start_mib = self._start // MIB
+        self.grown_mib = 0
+
+    def __enter__(self):
+        self._sampler.start()
+        return self
+
+    def __exit__(self, *_):
+        self._done.set()
+        self._sampler.join()
+
+    def _sample(self):
+        while not self._done.wait(0.01):
+            grown = self._process.memory_info().rss - self._start
+            self.grown_mib = max(self.grown_mib, grown // MIB)

@@ -1,0 +1,58 @@
+"""One tenant floods a replica that has default settings, while another goes about its work."""
+
+import statistics
+import time
+
+import pytest
+
+from tests.safety.conversation import Conversation
+from tests.safety.flood import flood
+from tests.safety.support import MIB, PeakMemory, admin, sized
+from tests.support.conversations import CLAUDE
+from tests.support.service import Service
+
+SECONDS = sized(quick=1, soak=15)
+CACHE_MIB = IN_FLIGHT_MIB = 256
+# A request is held as it arrived, decoded, prepared, and in its reply.
+COPIES = 4
+
+
+def time_steps(service):
+    """Work for `SECONDS` with every reply checked. Return each step's time in milliseconds."""
+    times, end = [], time.monotonic() + SECONDS
+    conversation = Conversation(CLAUDE)
+    while time.monotonic() < end or len(times) < 2:
+        if len(conversation.answers) == 10:
+            conversation = Conversation(CLAUDE)
+        started = time.perf_counter()
+        conversation.step(service)
+        times.append(1000 * (time.perf_counter() - started))
+        time.sleep(0.005)
+    return times
+
+
+def summary(times):
+    cuts = statistics.quantiles(times, n=100, method="inclusive")
+    return f"(steps {len(times)}, p50 {cuts[49]:.1f} ms, p99 {cuts[98]:.1f} ms)"
+
+
+@pytest.mark.parametrize(
+    ("shape", "callers", "mib"),
+    sized(
+        quick=[("turns", 8, 1), ("document", 24, 16)],
+        soak=[("turns", 64, 4), ("document", 64, 48)],
+    ),
+)
+def test_a_flood_fails_no_other_tenants_call(database_url, report, shape, callers, mib):
+    with Service(database_url=database_url) as service:
+        token = admin(service)("tenant", "create", "loud")
+        alone = time_steps(service)
+        with (
+            PeakMemory(service) as memory,
+            flood(service.address, token, callers=callers, size=mib * MIB, shape=shape) as codes,
+        ):
+            flooded = time_steps(service)
+        report(alone=summary(alone), flooded=summary(flooded), grown_mib=memory.grown_mib, **codes)
+        assert codes["OK"] and set(codes) <= {"OK", "RESOURCE_EXHAUSTED"}
+        assert service.metric("replaystate_errors_total", tenant="default") == 0
+        assert memory.grown_mib < CACHE_MIB + COPIES * IN_FLIGHT_MIB
