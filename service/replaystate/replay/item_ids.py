@@ -10,7 +10,7 @@ from replaystate.wires import digests
 from replaystate.wires.exact_json import dump
 from replaystate.wires.message import Kind, Message, Part
 from replaystate.wires.shapes import without
-from replaystate.wires.state import Piece
+from replaystate.wires.state import Holder, Piece
 
 _NO_ID = digests.of_id("")
 
@@ -42,10 +42,11 @@ def lacks_blob(to: Destination, message: Message, turn: Turn | None) -> bool:
 
 
 def sendable(to: Destination, message: Message, turn: Turn | None) -> list[Piece]:
-    """The turn's state, or else the message's own, as its ids allow it to be sent."""
+    """The turn's state, or else the message's own, as far as what follows it allows."""
     pieces = (turn or message).pieces
-    if to.wire.has_messages:
-        return pieces
+    if to.wire.has_messages:  # Claude refuses a message that ends in thinking.
+        is_strict = to.profile.needs_blob
+        return [p for p in pieces if p.follower or p.holder is not Holder.BLOCK or not is_strict]
     if to.profile.item_ids != "free":  # Reasoning is refused without the item that followed it.
         lost = {b"", *(_lost_items(message, turn) if turn else ())}
         pieces = [piece for piece in pieces if piece.follower not in lost]

@@ -17,6 +17,7 @@ from replaystate.replay.repair import Draft, Repairer
 from replaystate.wires.base import Wire
 from replaystate.wires.exact_json import Json
 from replaystate.wires.message import Message, Part
+from replaystate.wires.state import Holder, Piece
 
 _OWN_STATE = Sent.STATE.value
 _UNKNOWN_STATE = (Sent.STATE | Sent.UNKNOWN_STATE).value
@@ -123,15 +124,26 @@ def _drafts(
         return [Draft(messages[0], pieces, turn)]
     is_own = action is None and match.fit is Fit.EXACT and turn is not None and to.issued(turn)
     lost_state = action is not None and not pieces
-    kept = {(piece.path, piece.json) for piece in pieces}
     drafts = []
-    for message in messages:
-        own = [p for p in (*message.fillers, *message.pieces) if (p.path, p.json) in kept]
+    for message, own in zip(messages, _share(pieces, messages), strict=True):
         if own or not (message.pieces and message.is_empty):  # Else it held only state.
             # Written anew, so that the result is the same whether or not state was inline.
             message.edited |= lost_state and to.wire.has_messages
             drafts.append(Draft(message, own, turn if is_own else None, lost_state))
     return drafts
+
+
+def _share(kept: list[Piece], messages: list[Message]) -> list[list[Piece]]:
+    """Each message's part of the inline state that stays. A copied block goes out only once."""
+    wanted = {(piece.path, piece.json) for piece in kept}
+    shares: list[list[Piece]] = [[] for _ in messages]
+    for at in sorted(range(len(messages)), key=lambda at: messages[at].is_empty) if kept else ():
+        for piece in (*messages[at].fillers, *messages[at].pieces):
+            if (piece.path, piece.json) in wanted:
+                shares[at].append(piece)
+                if piece.holder is Holder.BLOCK and piece.is_private:
+                    wanted.remove((piece.path, piece.json))
+    return shares
 
 
 def _first_with_content(messages: list[Message]) -> int:

@@ -8,6 +8,7 @@ from replaystate.wires.base import Answer, Path, Preamble, Wire
 from replaystate.wires.errors import WrongShape
 from replaystate.wires.exact_json import MAX_DEPTH, Json, Object
 from replaystate.wires.message import Kind, Part
+from replaystate.wires.reading import MessageReader
 from replaystate.wires.shapes import (
     index_at,
     object_at,
@@ -44,6 +45,11 @@ class Gemini(Wire):
         if "content" in item:
             raise self.foreign("content")
         return _one_or_many(item, "parts")
+
+    def read_block(self, reader: MessageReader, block: Object) -> None:
+        if block.get("thought_signature", "") is None:  # It would set the field a second time.
+            block = without(block, "thought_signature")
+        super().read_block(reader, block)
 
     def part(self, block: Object) -> Part:
         if call := object_at(block, _call_key(block)):

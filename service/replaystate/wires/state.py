@@ -55,7 +55,13 @@ TEXT_FIELDS = (
     "thought_signature",
 )
 LIST_FIELDS = ("reasoning_details", "thinking_blocks", "reasoning_items", "thought_signatures")
-_NESTING_FIELDS = ("provider_specific_fields", "extra_content", "function")
+_NESTING_FIELDS = (
+    "provider_specific_fields",
+    "extra_content",
+    "function",
+    "functionCall",
+    "function_call",
+)
 _FIELDS = frozenset((*TEXT_FIELDS, *LIST_FIELDS, *_NESTING_FIELDS))
 _BLOCK_TYPES = frozenset({"thinking", "redacted_thinking", "reasoning_content"})
 _SIGNATURE_LOOK = re.compile(r"(?=.*[A-Z0-9])[\w+/=-]{16,}")
