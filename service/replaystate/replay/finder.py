@@ -183,9 +183,12 @@ class Finder:
 
     def _uncaptured(self, found: Found) -> Iterator[Found]:
         """State that follows content starts another turn, so that it falls back where it stood."""
-        singles = (
-            [self.read([item]) for item in found.items] if found.match.seen.message.pieces else []
-        )
+        message = found.match.seen.message
+        # A placeholder leads a whole run of items, so a run with a call stays one turn.
+        if not message.pieces or message.refers or (message.calls and not self._wire.has_messages):
+            yield found
+            return
+        singles = [self.read([item]) for item in found.items]
         last_content = max((at for at, m in enumerate(singles) if _has_carrier(m)), default=0)
         starts, has_content = [0], False
         for at, single in enumerate(singles[: last_content + 1]):
@@ -195,9 +198,6 @@ class Finder:
             if single.calls:  # Only results end a turn that has calls.
                 break
             has_content |= _has_carrier(single)
-        if len(starts) == 1 or found.match.seen.message.refers:
-            yield found
-            return
         for start, end in pairwise([*starts, len(singles)]):
             items = found.items[start:end]
             yield Found(items, Match(Fit.NONE, Sighting(self.read(items))))

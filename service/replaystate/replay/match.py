@@ -179,7 +179,7 @@ class Matcher:
         lookup = self._lookup
         if any(seen.call_ids):
             turn = lookup.only(seen.carrier + b"".join(seen.call_ids))
-            if turn and self._is_free(turn) and turn.twin is not Twin.SAME_CALL_IDS:
+            if turn and self._is_new(turn) and turn.twin is not Twin.SAME_CALL_IDS:
                 return self._found(seen, turn)
         for mark in (*seen.item_ids(), *seen.unique_call_ids()):
             if (owner := lookup.only(mark)) and owner.carrier != seen.carrier:
