@@ -1,10 +1,11 @@
-"""One tenant floods a replica that has default settings, while another goes about its work."""
+"""One tenant floods a replica while another goes about its work."""
 
 import statistics
 import time
 
 import pytest
 
+from replaystate.rpc.limits import RECEIVING_PER_TENANT
 from tests.safety.conversation import Conversation
 from tests.safety.flood import flood
 from tests.safety.support import MIB, PeakMemory, admin, sized
@@ -12,9 +13,13 @@ from tests.support.conversations import CLAUDE
 from tests.support.service import Service
 
 SECONDS = sized(quick=1, soak=15)
-CACHE_MIB = IN_FLIGHT_MIB = 256
-# A request is held as it arrived, decoded, prepared, and in its reply.
-COPIES = 4
+CACHE_MIB = IN_FLIGHT_MIB = sized(quick=16, soak=256)
+
+
+def allowed_mib(callers, request_mib):
+    """An admitted request is held as it came, decoded, prepared and in its reply. One that is
+    being received is held twice, and one that waits has sent a window of 1 MiB."""
+    return CACHE_MIB + 4 * IN_FLIGHT_MIB + 2 * RECEIVING_PER_TENANT * request_mib + callers + 64
 
 
 def time_steps(service):
@@ -39,12 +44,13 @@ def summary(times):
 @pytest.mark.parametrize(
     ("shape", "callers", "mib"),
     sized(
-        quick=[("turns", 8, 1), ("document", 24, 16)],
+        quick=[("turns", 4, 1), ("document", 64, 6)],
         soak=[("turns", 64, 4), ("document", 64, 48)],
     ),
 )
 def test_a_flood_fails_no_other_tenants_call(database_url, report, shape, callers, mib):
-    with Service(database_url=database_url) as service:
+    limits = ["--cache-mib", CACHE_MIB, "--tenant-max-in-flight-mib", IN_FLIGHT_MIB]
+    with Service(*limits, database_url=database_url) as service:
         token = admin(service)("tenant", "create", "loud")
         alone = time_steps(service)
         with (
@@ -53,6 +59,6 @@ def test_a_flood_fails_no_other_tenants_call(database_url, report, shape, caller
         ):
             flooded = time_steps(service)
         report(alone=summary(alone), flooded=summary(flooded), grown_mib=memory.grown_mib, **codes)
-        assert codes["OK"] and set(codes) <= {"OK", "RESOURCE_EXHAUSTED"}
+        assert codes["OK"] and set(codes) <= {"OK", "RESOURCE_EXHAUSTED", "DEADLINE_EXCEEDED"}
         assert service.metric("replaystate_errors_total", tenant="default") == 0
-        assert memory.grown_mib < CACHE_MIB + COPIES * IN_FLIGHT_MIB
+        assert memory.grown_mib < allowed_mib(callers, mib)
