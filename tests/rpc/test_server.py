@@ -9,6 +9,8 @@ import asyncpg
 import grpc
 import psutil
 import pytest
+from grpc_health.v1.health_pb2 import HealthCheckRequest
+from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from tests.rpc.samples import CALLING, LOOP
 from tests.support.conversations import CLAUDE, answer
@@ -146,6 +148,23 @@ async def test_sigterm_drains(database_url, thread_id):
         assert capture.result().reasoning == CALLING.thought
         assert server.process.wait(30) == 0
     assert len(sql(database_url, "SELECT FROM replaystate.records")) == 1
+
+
+def test_a_drain_under_load_cancels_no_call_and_ends_watches(database_url):
+    def call_until_refused(number):
+        with pytest.raises(grpc.RpcError) as raised:
+            while True:
+                server.prepare(f"thread-{number}", CLAUDE.target, CLAUDE.request("Hi."))
+        return raised.value.code()
+
+    with Service("--drain-timeout", 600, database_url=database_url) as server:
+        watch = HealthStub(server.channel).Watch(HealthCheckRequest())
+        with ThreadPoolExecutor(16) as pool:
+            codes = pool.map(call_until_refused, range(16))
+            wait_until(lambda: server.metric("replaystate_call_duration_seconds_count") > 100)
+            assert server.stop() == 0
+        assert set(codes) == {grpc.StatusCode.UNAVAILABLE}
+        assert watch.code() is grpc.StatusCode.UNAVAILABLE
 
 
 def answers(server):

@@ -7,7 +7,8 @@ lets a call be refused on its headers alone, before its message is read into mem
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -34,6 +35,7 @@ DEFAULT_DEADLINE_SECONDS = 60
 # A client's cancellation at its deadline may arrive just before the server's own clock says so.
 _DEADLINE_SLACK_SECONDS = 0.05
 _CANCELLATION_SECONDS = 0.1
+_LULL_SECONDS, _LULL_TRIES = 0.04, 6
 
 Context: TypeAlias = "grpc.aio.ServicerContext[bytes, bytes]"
 
@@ -69,17 +71,35 @@ class Edge:
         self._settings = settings
         self._tracing = tracing
         self._in_flight: dict[str, InFlight] = {}
+        self._resumed: asyncio.Event | None = None
+        self._last_arrival = 0.0
         self._logs_calls = log.is_enabled_for(logging.DEBUG)
 
     def handler(self, methods: list[Method]) -> grpc.GenericRpcHandler:
         handlers = {method.name: self._handler(method) for method in methods}
         return grpc.method_handlers_generic_handler(SERVICE_NAME, handlers)
 
+    @asynccontextmanager
+    async def lull(self) -> AsyncIterator[None]:
+        """Hold new calls until the block ends, and start it once they have stopped coming."""
+        self._resumed = asyncio.Event()
+        try:
+            for _ in range(_LULL_TRIES):
+                seen = self._last_arrival
+                await asyncio.sleep(_LULL_SECONDS)
+                if self._last_arrival == seen and not any(
+                    each.calls for each in self._in_flight.values()
+                ):
+                    break
+            yield
+        finally:
+            self._resumed.set()
+
     def _handler(self, method: Method) -> "grpc.RpcMethodHandler[bytes, bytes]":
         full_name = f"{SERVICE_NAME}/{method.name}"
 
         async def serve(_messages: object, context: Context) -> bytes:
-            started = time.monotonic()
+            started = self._last_arrival = time.monotonic()
             metadata: dict[str, str | bytes] = dict(context.invocation_metadata() or ())
             allowed = context.time_remaining()
             call = Call(
@@ -94,10 +114,13 @@ class Edge:
                 code = StatusCode.DEADLINE_EXCEEDED if is_late else StatusCode.CANCELLED
                 raise
             except Exception as error:
-                if isinstance(error, DeadlineError) and allowed is not None:
+                # To a caller that set no deadline, storage that ran out of time is an outage.
+                if isinstance(error, TimeoutError) or (
+                    allowed and isinstance(error, DeadlineError)
+                ):
                     code = StatusCode.DEADLINE_EXCEEDED
                     context.set_code(code)
-                    context.set_details(str(error))
+                    context.set_details("the deadline passed")
                 else:
                     code, reason = _refuse(context, to_refusal(error, method.label, call.label))
                 return b""
@@ -109,6 +132,8 @@ class Edge:
     async def _admit(
         self, method: Method, call: Call, metadata: Mapping[str, str | bytes], context: Context
     ) -> bytes:
+        if self._resumed:
+            await self._resumed.wait()
         call.grant = await self._store.authenticate(_bearer_token(metadata), call.seconds_left)
         tenant = call.grant.tenant
         in_flight = self._in_flight.get(tenant.name)
@@ -121,7 +146,8 @@ class Edge:
             raise Refusal("MISSING_PERMISSION", message)
         in_flight.add_call(tenant)
         try:
-            data = await context.read()
+            async with asyncio.timeout(call.seconds_left), in_flight.receiving:
+                data = await context.read()
             if not isinstance(data, bytes):
                 # A cancelled read looks the same, and the cancellation itself comes just after.
                 await asyncio.sleep(_CANCELLATION_SECONDS)

@@ -1,5 +1,7 @@
 """The stated limits of one request, and of what one tenant has in flight."""
 
+import asyncio
+
 from replaystate.rpc import metrics
 from replaystate.rpc.errors import Refusal
 from replaystate_storage import Tenant
@@ -12,6 +14,8 @@ LIMITS = {
 }
 # gRPC's own refusal has no ErrorInfo, so it is kept for messages far past the limit.
 MAX_TRANSPORT_BYTES = 2 * LIMITS["message_bytes"]
+# A message's size is known only once it is in memory, so a tenant receives a few at a time.
+RECEIVING_PER_TENANT = 8
 
 
 def require_within(limit: str, field: str, size: int) -> None:
@@ -25,18 +29,19 @@ class InFlight:
 
     def __init__(self, tenant: Tenant, default_calls: int, default_bytes: int) -> None:
         self.label = metrics.tenant_label(tenant.name)
+        self.receiving = asyncio.Semaphore(RECEIVING_PER_TENANT)
         self._default_calls = default_calls
         self._default_bytes = default_bytes
-        self._calls = 0
+        self.calls = 0
         self._bytes = 0
         self._calls_gauge = metrics.CALLS_IN_FLIGHT.labels(self.label)
         self._bytes_gauge = metrics.BYTES_IN_FLIGHT.labels(self.label)
 
     def add_call(self, tenant: Tenant) -> None:
         most = tenant.limits.calls_in_flight or self._default_calls
-        if self._calls >= most:
+        if self.calls >= most:
             raise _too_busy("calls_in_flight", most)
-        self._calls += 1
+        self.calls += 1
         self._calls_gauge.inc()
 
     def add_bytes(self, tenant: Tenant, size: int) -> None:
@@ -48,7 +53,7 @@ class InFlight:
         self._bytes_gauge.inc(size)
 
     def remove_call(self, size: int) -> None:
-        self._calls -= 1
+        self.calls -= 1
         self._bytes -= size
         self._calls_gauge.dec()
         self._bytes_gauge.dec(size)

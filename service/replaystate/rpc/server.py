@@ -1,9 +1,7 @@
 """The life of a replica: start, serve, drain."""
 
 import asyncio
-import gc
 import signal
-import sys
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from importlib.metadata import version
@@ -24,18 +22,21 @@ from replaystate.rpc.health import Health
 from replaystate.rpc.limits import MAX_TRANSPORT_BYTES
 from replaystate.rpc.settings import Settings
 from replaystate.rpc.tls import ReloadingCredentials
+from replaystate.rpc.tuning import return_free_memory, tune_allocator, tune_interpreter
 from replaystate_storage import Store, StoreSettings, open_store
 
 if TYPE_CHECKING:
     from replaystate.rpc.tracing import Tracing
 
 _WATCH_SECONDS = 0.25
+_GOAWAY_SECONDS = 0.02
 
 log = structlog.get_logger(__name__)
 
 
 async def serve(settings: Settings, store_settings: StoreSettings) -> None:
     """Serve until SIGTERM or SIGINT. Raises `StartupError`, `ProfileError` or a `StorageError`."""
+    tune_allocator()
     loop = asyncio.get_running_loop()
     loop.set_exception_handler(logs.report_loop_error)
     stopping = asyncio.Event()
@@ -66,20 +67,27 @@ async def serve(settings: Settings, store_settings: StoreSettings) -> None:
         )
         metrics.POOL_MAX_CONNECTIONS.set(store_settings.pool_size)
         methods = Handlers(store.threads, book, tracing).methods()
-        server.add_generic_rpc_handlers([Edge(store, settings, tracing).handler(methods)])
+        edge = Edge(store, settings, tracing)
+        server.add_generic_rpc_handlers([edge.handler(methods)])
         reflection.enable_server_reflection(
             (SERVICE_NAME, HEALTH_SERVICE_NAME, reflection.SERVICE_NAME), server
         )
-        _tune_interpreter()
+        tune_interpreter()
         await server.start()
         stack.callback(asyncio.create_task(_watch(store, health, tls)).cancel)
+        stack.callback(asyncio.create_task(return_free_memory()).cancel)
         log.info("serving", listen=str(address), metrics=str(metrics_address), tls=bool(tls))
 
         await stopping.wait()
         log.info("draining")
         await health.drain()
         await asyncio.sleep(settings.drain_delay)
-        await server.stop(settings.drain_timeout)
+        # gRPC cancels the calls that it has received and not yet handed over, so stop in a lull.
+        async with edge.lull():
+            stopped = asyncio.create_task(server.stop(settings.drain_timeout))
+            await asyncio.sleep(_GOAWAY_SECONDS)
+        health.end_watches()
+        await stopped
     log.info("stopped")
 
 
@@ -91,6 +99,10 @@ def _bind(
 ) -> tuple[grpc.aio.Server, Address]:
     options = {
         "grpc.so_reuseport": 0,
+        # Fixed windows. gRPC would grow them until it buffers whole messages that nobody reads.
+        "grpc.http2.bdp_probe": 0,
+        "grpc.http2.lookahead_bytes": 1 << 20,
+        "grpc.http2.max_frame_size": 1 << 20,
         "grpc.max_receive_message_length": MAX_TRANSPORT_BYTES,
         # Find dead peers, and do not hang up on clients that ping to do the same.
         "grpc.keepalive_time_ms": 60_000,
@@ -133,14 +145,6 @@ async def _tracing(settings: Settings) -> AsyncIterator["Tracing | None"]:
         yield tracing
     finally:
         await asyncio.to_thread(tracing.close)
-
-
-def _tune_interpreter() -> None:
-    # The loop waits this long for the interpreter lock each time it wakes beside a busy worker.
-    sys.setswitchinterval(0.0005)
-    # A full collection walks every cached thread, so leave out what start-up made, and do fewer.
-    gc.freeze()
-    gc.set_threshold(5_000, 10, 20)
 
 
 async def _watch(
