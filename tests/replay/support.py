@@ -41,6 +41,19 @@ def bare(*history):
     return [each.bare if isinstance(each, Answer) else each for each in history]
 
 
+def items_of(response):
+    """The history items in an answer of any wire."""
+    match json.loads(response):
+        case {"output": {"message": item}} | {"choices": [{"message": item}]}:
+            return [item]
+        case {"candidates": [{"content": item}]}:
+            return [item]
+        case {"output": items}:
+            return items
+        case {"role": role, "content": content}:
+            return [{"role": role, "content": content}]
+
+
 def fallback(provider, reason):
     """The outcome of a turn with readable reasoning that `provider` cannot be sent."""
     return f"{'dropped' if 'claude' in provider.model else 'demoted'}: {reason}"

@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 import pytest
 
-from tests.replay.support import RESTORED, bare, cases, either, on, on_each_wire
+from tests.replay.support import RESTORED, bare, cases, either, items_of, on, on_each_wire
 from tests.support.conversations import (
     BEDROCK_CLAUDE,
     CHAT_DIALECTS,
@@ -31,18 +31,6 @@ from tests.support.conversations import (
 
 FIRST = answer(1, "Let me look.", call(1), call(2))
 LOOP = ("Go.", FIRST, result(call(1)), result(call(2)))
-
-
-def items_of(response):
-    match json.loads(response):
-        case {"output": {"message": item}} | {"choices": [{"message": item}]}:
-            return [item]
-        case {"candidates": [{"content": item}]}:
-            return [item]
-        case {"output": items}:
-            return items
-        case {"role": role, "content": content}:
-            return [{"role": role, "content": content}]
 
 
 @on(*EVERY_PROVIDER)

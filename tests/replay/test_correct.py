@@ -3,14 +3,17 @@
 import json
 import re
 
+import httpx2
 import pytest
 
-from tests.replay.support import RESTORED, cases, either, on, on_each_wire, refused
+from replaystate.standins import Reply, StandIn
+from tests.replay.support import RESTORED, cases, either, items_of, on, on_each_wire, refused
 from tests.support.conversations import (
     BEDROCK_CLAUDE,
     BINDING_CLAUDE,
     CLAUDE,
     DEEPSEEK,
+    DEEPSEEK_RESPONSES,
     EACH_WIRE,
     GEMINI,
     GLM,
@@ -102,6 +105,45 @@ def test_a_synthetic_call_never_borrows_from_a_real_one_like_it(thread, provider
     prepared = thread.prepare(provider, "Go.", TEXT.plain, *items)
     assert prepared.outcomes == []
     assert prepared.lacks(answer(2))
+
+
+MANUAL = {"thinking": {"type": "enabled", "budget_tokens": 1024}}
+
+
+@cases(
+    ("provider", "path", "fields"),
+    {
+        "openai": (OPENAI.but(model="gpt-5.6"), "responses", {}),
+        "deepseek_responses": (DEEPSEEK_RESPONSES, "responses", {}),
+        "deepseek_chat": (DEEPSEEK, "chat/completions", {}),
+        "claude": (CLAUDE, "messages", MANUAL),
+        "binding_claude": (BINDING_CLAUDE, "messages", {}),
+        "gemini": (GEMINI, f"models/{GEMINI.model}:generateContent", {}),
+        "converse": (
+            BEDROCK_CLAUDE,
+            f"model/{BEDROCK_CLAUDE.model}/converse",
+            {"additionalModelRequestFields": MANUAL},
+        ),
+    },
+)
+@pytest.mark.parametrize("kind", ["COMMENT", "RETURN", "CUSTOM"])
+def test_every_stand_in_accepts_a_correction(thread, provider, path, fields, kind):
+    history = ["Go."]
+    with StandIn() as stand_in, httpx2.Client(trust_env=False) as http:
+        provider = provider.but(url=stand_in.url)
+        for _ in range(3):
+            stand_in.script(Reply(text="It is 42."))
+            prepared = thread.prepare_body(provider, provider.request(*history, **fields))
+            reply = http.post(
+                f"{stand_in.url}/{path}",
+                json=prepared.body,
+                headers={"authorization": "Bearer key"},
+            )
+            assert reply.status_code == 200, reply.text
+            said = thread.capture(provider, reply.json(), receipt=prepared.receipt).response
+            history += [*items_of(said), *correct(thread.service, provider, kind, response=said)]
+        assert prepared.outcomes == [RESTORED] * 2
+        assert stand_in.tally.withheld == 0
 
 
 def test_a_correction_replays_the_same_after_a_restart(own_thread, own_service):
