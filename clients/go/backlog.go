@@ -27,7 +27,7 @@ type queued struct {
 
 // A backlog holds the Captures that wait for the service to come back, oldest first.
 type backlog struct {
-	send      func(context.Context, *pb.CaptureRequest) (*pb.CaptureResponse, error)
+	send      func(context.Context, *pb.CaptureRequest, time.Time) (*pb.CaptureResponse, error)
 	delivered func(*pb.CaptureRequest, *pb.CaptureResponse)
 	lost      func(*pb.CaptureRequest, Cause, error)
 
@@ -52,9 +52,10 @@ func (b *backlog) add(capture *pb.CaptureRequest) {
 }
 
 // flush delivers one thread's Captures, or all for an empty id, until the service is unavailable.
-func (b *backlog) flush(ctx context.Context, threadID string) error {
+// The timeout of each counts from began().
+func (b *backlog) flush(ctx context.Context, threadID string, began func() time.Time) error {
 	for _, entry := range b.list(threadID) {
-		reply, err := b.send(ctx, entry.capture)
+		reply, err := b.send(ctx, entry.capture, began())
 		if errors.Is(err, ErrUnavailable) || (err != nil && ended(ctx) != nil) {
 			return err
 		}
@@ -75,13 +76,13 @@ func (b *backlog) flush(ctx context.Context, threadID string) error {
 
 // close tries once more, and gives up on the rest.
 func (b *backlog) close(ctx context.Context) error {
-	err := b.flush(ctx, "")
+	err := b.flush(ctx, "", time.Now)
 	b.drop(LossClosed, func(*queued) bool { return true })
 	return err
 }
 
 func (b *backlog) retry() {
-	_ = b.flush(context.Background(), "") // The rest waits for the next round.
+	_ = b.flush(context.Background(), "", time.Now) // The rest waits for the next round.
 	b.drop(LossExpired, func(q *queued) bool { return time.Now().After(q.expiry) })
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -66,7 +66,13 @@ func (c *Client) Close() { c.pool.close() }
 // the whole body to send. Only the part that differs from the thread's last request travels, if the
 // replica can resume. The result is the same either way, and the fields for resuming stay empty.
 func (c *Client) Prepare(ctx context.Context, in *pb.PrepareRequest) (*pb.PrepareResponse, error) {
-	began, key := time.Now(), keyOf(in)
+	return c.prepareSince(ctx, in, time.Now())
+}
+
+func (c *Client) prepareSince(
+	ctx context.Context, in *pb.PrepareRequest, began time.Time,
+) (*pb.PrepareResponse, error) {
+	key := keyOf(in)
 	send := func(resume, request []byte) (*pb.PrepareResponse, error) {
 		return callSince(ctx, c, stub.Prepare, &pb.PrepareRequest{
 			ThreadId:         in.ThreadId,

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -28,13 +29,14 @@ func (s *service) prepare(ctx context.Context, in *pb.PrepareRequest) (*pb.Prepa
 	in.KeepUnknownState, in.Observe = s.mode != Strict, s.mode == Observe
 	in.NeverDemote = s.neverDemote
 	var reply *pb.PrepareResponse
+	began := time.Now() // The queued Captures use up part of the Prepare's time.
 	err := s.breaker.run(func() error {
-		if err := s.backlog.flush(ctx, in.ThreadId); err != nil {
+		if err := s.backlog.flush(ctx, in.ThreadId, func() time.Time { return began }); err != nil {
 			return err
 		}
 		return s.reporting(func(report *pb.ClientReport) (err error) {
 			in.ClientReport = report
-			reply, err = s.client.Prepare(ctx, in)
+			reply, err = s.client.prepareSince(ctx, in, began)
 			return err
 		})
 	})
@@ -86,7 +88,7 @@ func (s *service) captureOrFail(
 ) (reply *pb.CaptureResponse, err error) {
 	in.ReturnEvents = s.mode == Strict && len(in.Events) > 0
 	err = s.breaker.run(func() (err error) {
-		reply, err = s.sendCapture(ctx, in)
+		reply, err = s.sendCapture(ctx, in, time.Now())
 		return err
 	})
 	if err == nil {
@@ -129,7 +131,7 @@ func (s *service) redact(ctx context.Context, json []byte) ([]byte, error) {
 }
 
 func (s *service) sendCapture(
-	ctx context.Context, in *pb.CaptureRequest,
+	ctx context.Context, in *pb.CaptureRequest, began time.Time,
 ) (reply *pb.CaptureResponse, err error) {
 	err = s.reporting(func(report *pb.ClientReport) (err error) {
 		message := in
@@ -137,7 +139,7 @@ func (s *service) sendCapture(
 			message = proto.Clone(in).(*pb.CaptureRequest)
 			message.ClientReport = report
 		}
-		reply, err = s.client.Capture(ctx, message)
+		reply, err = callSince(ctx, s.client, stub.Capture, message, began)
 		return err
 	})
 	return reply, err

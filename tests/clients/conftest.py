@@ -3,7 +3,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.clients.driver import Driver, environment
+from tests.clients.driver import COMMANDS, Driver, environment
 from tests.clients.scripted import ScriptedProvider
 from tests.support.service import Service
 
@@ -13,7 +13,7 @@ def launch(language, service):
     """Starts drivers for the given replicas, by default the shared service."""
     with ExitStack() as stack:
         yield lambda *replicas, **env: stack.enter_context(
-            Driver(language, environment(*replicas or [service], **env))
+            Driver(COMMANDS[language], environment(*replicas or [service], **env))
         )
 
 

@@ -15,9 +15,11 @@ import base64
 import itertools
 import json
 import os
+import signal
 import subprocess
 import threading
 from concurrent.futures import Future
+from contextlib import contextmanager
 from pathlib import Path
 
 from replaystate.v1 import replaystate_pb2 as pb
@@ -43,6 +45,15 @@ def environment(*services, **extra):
     } | extra
 
 
+@contextmanager
+def suspended(service):
+    service.process.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        service.process.send_signal(signal.SIGCONT)
+
+
 class DriverError(Exception):
     """`kind` is the name of the error's class in Python and TypeScript."""
 
@@ -52,13 +63,13 @@ class DriverError(Exception):
 
 
 class Driver:
-    def __init__(self, language, env):
+    def __init__(self, command, env):
         self.events, self.warnings = [], []
         self._ids = itertools.count()
         self._waiting = {}
         self._writing = threading.Lock()
         self.process = subprocess.Popen(
-            COMMANDS[language], env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+            command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE
         )
         self._listener = threading.Thread(target=self._listen)
         self._listener.start()
@@ -89,11 +100,28 @@ class Driver:
         self.ask("start", mode=mode, failing_callback=failing_callback, **times)
         return self
 
-    def open(self, url, body, thread_id="", *, headers=None, account="", method="POST"):
+    def open(
+        self,
+        url,
+        body,
+        thread_id="",
+        *,
+        headers=None,
+        account="",
+        method="POST",
+        give_up_ms=600_000,
+    ):
         stream = next(self._ids)
         headers = {"content-type": "application/json"} | (headers or {})
         request = {"method": method, "url": url, "headers": headers, "body": encode(body).decode()}
-        opened = self.ask("open", stream=stream, thread_id=thread_id, account=account, **request)
+        opened = self.ask(
+            "open",
+            stream=stream,
+            thread_id=thread_id,
+            account=account,
+            give_up_ms=give_up_ms,
+            **request,
+        )
         return Response(self, stream, opened["status"])
 
     def connect(self, timeout_ms=20_000, resume_bytes=2**27, **args):

@@ -3,14 +3,13 @@
 import hashlib
 import json
 import random
-import signal
 
 import grpc
 import pytest
 import trustme
 
 from replaystate.v1 import replaystate_pb2 as pb
-from tests.clients.driver import DriverError
+from tests.clients.driver import DriverError, suspended
 from tests.support.conversations import (
     BINDING_CLAUDE,
     CLAUDE,
@@ -171,12 +170,9 @@ def test_a_thread_leaves_a_replica_that_hangs(launch, replicas, thread_id):
     home.capture(thread_id, CLAUDE.target, CLAUDE.response(answer(1)))
     history = "Hello.", answer(1).bare, "Go on."
     first, misses = prepare(client, thread_id, *history), resumes(other)[1]
-    home.process.send_signal(signal.SIGSTOP)
-    try:
+    with suspended(home):
         assert failure(lambda: prepare(client, thread_id, *history)).kind == "DeadlineError"
         assert prepare(client, thread_id, *history).request == first.request
-    finally:
-        home.process.send_signal(signal.SIGCONT)
     assert resumes(other)[1] == misses + 1
     assert json.loads(first.request) == CLAUDE.request("Hello.", answer(1), "Go on.")
 

@@ -3,8 +3,12 @@
 import dns from "node:dns/promises";
 import { syncBuiltinESMExports } from "node:module";
 import { createInterface } from "node:readline";
-import { create, fromBinary, toBinary } from "../../../clients/typescript/node_modules/@bufbuild/protobuf/dist/esm/index.js";
 import * as replaystate from "../../../clients/typescript/dist/index.js";
+import {
+  create,
+  fromBinary,
+  toBinary,
+} from "../../../clients/typescript/node_modules/@bufbuild/protobuf/dist/esm/index.js";
 
 const send = (message) => process.stdout.write(`${JSON.stringify(message)}\n`);
 const readers = new Map();
@@ -24,8 +28,10 @@ const operations = {
       },
     });
   },
-  async open({ stream, method, url, headers, body, thread_id, account }) {
-    const call = () => (hook?.fetchFor({ account }) ?? fetch)(url, { method, headers, body });
+  async open({ stream, method, url, headers, body, thread_id, account, give_up_ms }) {
+    const signal = AbortSignal.timeout(give_up_ms);
+    const call = () =>
+      (hook?.fetchFor({ account }) ?? fetch)(url, { method, headers, body, signal });
     const response = await (thread_id ? replaystate.withThread(thread_id, call) : call());
     readers.set(stream, response.body.getReader());
     return { status: response.status };
@@ -35,7 +41,10 @@ const operations = {
     return { chunk: Buffer.from(value).toString("base64") };
   },
   async close({ stream }) {
-    await readers.get(stream).cancel().catch(() => {});
+    await readers
+      .get(stream)
+      .cancel()
+      .catch(() => {});
     readers.delete(stream);
   },
   tasks: () => ({ count: process.getActiveResourcesInfo().length }),
@@ -53,7 +62,9 @@ const operations = {
       ({ name }) => name === method,
     );
     const message = fromBinary(input, new Uint8Array(Buffer.from(request, "base64")));
-    const reply = await (method === "CheckToken" ? client.checkToken() : client[localName](message));
+    const reply = await (method === "CheckToken"
+      ? client.checkToken()
+      : client[localName](message));
     const encoded = Buffer.from(toBinary(output, create(output, reply))).toString("base64");
     // The client must not depend on buffers that belong to its caller.
     message.request?.fill(0);

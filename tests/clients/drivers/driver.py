@@ -41,7 +41,7 @@ class Operations:
             on_event=on_event,
         )
 
-    async def open(self, stream, method, url, headers, body, thread_id, account):
+    async def open(self, stream, method, url, headers, body, thread_id, account, give_up_ms):
         if account not in self.clients:
             client = httpx2.AsyncClient(timeout=None)
             self.clients[account] = (
@@ -50,7 +50,7 @@ class Operations:
         client = self.clients[account]
         request = client.build_request(method, url, headers=headers, content=body)
         with thread(thread_id) if thread_id else contextlib.nullcontext():
-            response = await client.send(request, stream=True)
+            response = await asyncio.wait_for(client.send(request, stream=True), give_up_ms / 1000)
         self.responses[stream] = response, response.aiter_bytes()
         return {"status": response.status_code}
 

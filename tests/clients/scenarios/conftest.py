@@ -13,8 +13,8 @@ def language(request):
 
 @pytest.fixture(scope="package")
 def _drivers(language, service):
-    env = environment(service)
-    with Driver(language, env) as enforcing, Driver(language, env) as strict:
+    command, env = COMMANDS[language], environment(service)
+    with Driver(command, env) as enforcing, Driver(command, env) as strict:
         yield enforcing.start(), strict.start("strict")
 
 

@@ -1,14 +1,13 @@
 """The application gets its answers whatever happens to the service."""
 
-import signal
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
 import pytest
 
-from tests.clients.driver import DriverError
+from tests.clients.driver import DriverError, suspended
 from tests.clients.scripted import Conversation, script_for
-from tests.support.conversations import CLAUDE
+from tests.support.conversations import CLAUDE, answer
 from tests.support.service import free_addresses, wait_until
 
 pytestmark = pytest.mark.toolchain
@@ -59,15 +58,32 @@ def test_a_hook_starts_and_closes_without_the_service(launch, scripted, thread_i
         launch(**nowhere).start("strict", 300)
 
 
+def test_the_oldest_answer_leaves_a_full_queue(launch, scripted, thread_id):
+    driver = launch(REPLAYSTATE_ADDRESS=free_addresses(1)[0]).start(cooldown_ms=60_000)
+    for name in "abc":
+        chat = Conversation(driver, scripted, thread_id + name)
+        chat.open(script_for(CLAUDE, answer(1, "x" * (22 << 20)), streamed=False)).close()
+    lost = [event for event in driver.events if event["kind"] == "capture_lost"]
+    assert [(event["thread"], event["cause"]) for event in lost] == [
+        (f"{thread_id}a", "queue_full")
+    ]
+
+
+def test_a_caller_that_gives_up_is_not_kept_waiting(launch, replicas, scripted, thread_id):
+    chat = Conversation(launch(replicas[0]).start(timeout_ms=600_000), scripted, thread_id)
+    with suspended(replicas[0]), pytest.raises(DriverError, match=r"TimeoutError|deadline"):
+        chat.step(give_up_ms=200)
+    assert not chat.received
+    assert not chat.driver.events
+    chat.step()
+
+
 def test_a_slow_service_is_bypassed(launch, replicas, scripted, thread_id):
     service = replicas[0]
     chat = Conversation(launch(service).start(timeout_ms=700), scripted, thread_id)
     before = bypasses(service).get("timeout", 0)
-    service.process.send_signal(signal.SIGSTOP)
-    try:
+    with suspended(service):
         assert chat.step(streamed=True) == []
-    finally:
-        service.process.send_signal(signal.SIGCONT)
     assert chat.driver.causes("bypassed") == ["timeout"]
     # The queued Capture goes before its thread's next Prepare.
     assert chat.step() == [1]

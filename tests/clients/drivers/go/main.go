@@ -28,6 +28,7 @@ type arguments struct {
 	Mode                       replaystate.Mode
 	TimeoutMs                  time.Duration `json:"timeout_ms"`
 	CooldownMs                 time.Duration `json:"cooldown_ms"`
+	GiveUpMs                   time.Duration `json:"give_up_ms"`
 	FailingCallback            bool          `json:"failing_callback"`
 	ResumeBytes                int           `json:"resume_bytes"`
 	ThreadID                   string        `json:"thread_id"`
@@ -78,6 +79,8 @@ func start(a arguments) (_ object, err error) {
 }
 
 func open(a arguments) (object, error) {
+	ctx, cancel := context.WithTimeout(ctx, a.GiveUpMs*time.Millisecond)
+	time.AfterFunc(time.Hour, cancel) // Only Close may end an abandoned stream.
 	request, err := http.NewRequestWithContext(
 		replaystate.WithThread(ctx, a.ThreadID), a.Method, a.URL, strings.NewReader(a.Body))
 	if err != nil {
