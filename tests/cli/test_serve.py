@@ -55,7 +55,7 @@ def test_a_mistake_in_the_profiles_names_its_place(refused, tmp_path):
 def test_settings_come_from_the_environment(database_url, tmp_path, thread_id):
     members = ", ".join(f'{{url = "{CLAUDE.url}", account = "{name}"}}' for name in ("main", "b"))
     (tmp_path / "mine.toml").write_text(f"[[same_issuer]]\nmembers = [{members}]\n")
-    settings = {"PROFILES": f" {tmp_path}/mine.toml\r\n", "CACHE_MIB": "3\n", "LOG_FORMAT": "text"}
+    settings = {"PROFILES": f" {tmp_path}/mine.toml\r\n", "CACHE_MIB": "3\n", "LOG_FORMAT": "Text "}
     env = {f"REPLAYSTATE_{name}": value for name, value in settings.items()}
     with Service(database_url=database_url, env=env) as server:
         server.step(thread_id, CLAUDE, ["Hi."], answer(1))

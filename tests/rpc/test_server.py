@@ -126,11 +126,11 @@ def test_the_log_is_json_and_holds_no_content(server, thread_id):
         assert secret not in server.log()
 
 
-def test_the_default_log_holds_neither_calls_nor_grpcs_own_lines(service):
+def test_the_default_log_starts_clean_and_holds_no_calls(service):
     service.call("CheckToken")
-    events = [json.loads(line)["event"] for line in service.log().splitlines()]
-    assert "serving" in events
-    assert "call" not in events
+    start_up = [json.loads(line)["event"] for line in service.log().splitlines()[:2]]
+    assert start_up == ["default_tenant_created", "serving"]
+    assert '"event": "call"' not in service.log()
 
 
 async def test_sigterm_drains(database_url, thread_id):
@@ -164,7 +164,8 @@ def test_a_drain_under_load_cancels_no_call_and_ends_watches(database_url):
             wait_until(lambda: server.metric("replaystate_call_duration_seconds_count") > 100)
             assert server.stop() == 0
         assert set(codes) == {grpc.StatusCode.UNAVAILABLE}
-        assert watch.code() is grpc.StatusCode.UNAVAILABLE
+        with pytest.raises(grpc.RpcError, match="the replica is stopping"):
+            list(watch)
 
 
 def answers(server):

@@ -29,7 +29,7 @@ def _collector_url(text: str) -> str:
     return parts.geturl()
 
 
-@click.command()
+@click.command(context_settings={"token_normalize_func": trimmed})
 @store_options
 @setting("--listen", "Where to serve gRPC.", default=DEFAULT_ADDRESS, **_ADDRESS)
 @setting("--metrics-listen", "Where to serve /metrics.", default="127.0.0.1:9464", **_ADDRESS)
