@@ -148,7 +148,7 @@ export type PrepareResponse = Message<"replaystate.v1.PrepareResponse"> & {
   request: Uint8Array;
 
   /**
-   * Tells Capture and Recover what was sent. Valid for this tenant, thread and target.
+   * Tells Capture and Recover what was sent. Valid for this tenant and thread.
    *
    * @generated from field: bytes receipt = 2;
    */
@@ -1311,7 +1311,7 @@ export enum RepairKind {
   CIPHERTEXT_REQUESTED = 4,
 
   /**
-   * A reasoning field that the target rejects is removed or renamed.
+   * A reasoning field that the target rejects is removed.
    *
    * @generated from enum value: REPAIR_KIND_FIELD_REMOVED = 5;
    */
@@ -1464,7 +1464,7 @@ export enum ErrorReason {
   MALFORMED_STATE = 4,
 
   /**
-   * INVALID_ARGUMENT: the receipt is forged, or is for another tenant, thread or target.
+   * INVALID_ARGUMENT: the receipt is forged, or is for another tenant or thread.
    *
    * @generated from enum value: ERROR_REASON_INVALID_RECEIPT = 5;
    */
