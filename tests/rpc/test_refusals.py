@@ -1,6 +1,5 @@
 """Bad tokens, bad input and passed limits: the code, the reason, the field, and nothing stored."""
 
-import re
 import threading
 from contextlib import contextmanager
 
@@ -102,7 +101,7 @@ def test_malformed_state_names_its_path(service, thread_id):
     response["content"][0]["signature"] = 7
     code, reason, metadata = refusal(service.capture, thread_id, CLAUDE.target, response)
     assert (code, reason) == ("INVALID_ARGUMENT", "MALFORMED_STATE")
-    assert re.fullmatch(r"response\..*signature", metadata["field"])
+    assert metadata["field"] == "response.content[0].signature"
     assert not service.inspect(thread_id).turns
 
 
