@@ -17,6 +17,8 @@ _NO_ID = digests.of_id("")
 
 def are_intact(message: Message, turn: Turn | None) -> bool:
     """Whether the text and calls still have their ids. Without a turn, any id will do."""
+    if any(piece.is_reference for piece in message.pieces):
+        return True  # The Vercel AI SDK sends calls without ids after one, and OpenAI takes that.
     ids = [part.item_id for part in message.parts if part.size or part.kind is Kind.REFERENCE]
     if turn is None:
         return all(ids)

@@ -51,7 +51,7 @@ def prepare(
         return None
     fold, body = folded.prefix.fold, folded.body
     outcomes, new_outcomes = fold.progress.tally.with_new_flagged(fold.outcomes)
-    asking = _ask_for_ciphertext(fold.to, body)
+    asking = _ask_for_ciphertext(fold.to, target, body)
     # Providers refuse a byte order mark.
     around = [edit for edit in (Edit(0, body.bom, b"") if body.bom else None, asking) if edit]
     before = [edit for edit in around if edit.end <= body.history_start]
@@ -79,8 +79,11 @@ def _resume_point(mark: Mark, before: list[Edit], *, observe: bool) -> ResumePoi
     return ResumePoint(mark.token, mark.cut.offset, mark.cut.offset + growth)
 
 
-def _ask_for_ciphertext(to: Destination, body: Body) -> Edit | None:
-    asked = to.profile.request_ciphertext and to.wire.ask_for_ciphertext(body.fields)
+def _ask_for_ciphertext(to: Destination, target: Target, body: Body) -> Edit | None:
+    when = to.profile.request_ciphertext
+    if when == "never" or (when == "when_storing" and not to.wire.relies_on_ids(body.fields)):
+        return None
+    asked = to.wire.ask_for_ciphertext(target.url, body.fields)
     if not asked:
         return None
     name, value = asked

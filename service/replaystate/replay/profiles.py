@@ -37,7 +37,7 @@ class Profile(msgspec.Struct, frozen=True):
     placeholder: bool = False
     sentinel: bool = False
     item_ids: Literal["free", "paired", "absent"] = "free"
-    request_ciphertext: bool = False
+    request_ciphertext: Literal["never", "when_storing", "always"] = "never"
 
 
 class _Selector(msgspec.Struct, forbid_unknown_fields=True):

@@ -51,7 +51,9 @@ _DANGLING = Rejection(
     True,
     ("paired_ids",),
 )
-_FOREIGN = Rejection("foreign_state", "The target refuses plaintext reasoning.", quarantines=True)
+_FOREIGN = Rejection(
+    "foreign_state", "The target refuses another provider's state.", quarantines=True
+)
 _NO_SIGNATURE = Rejection("missing_state", "A call needs a signature.", repairs=("sentinel",))
 _BARE_TURN = Rejection("missing_state", "A turn needs reasoning.", repairs=("placeholder",))
 _FIELD = Rejection("unsupported_field", "The target refuses a reasoning field.")
@@ -97,6 +99,9 @@ _ROWS: list[tuple[tuple[str, ...], Rejection]] = [
     (("without its required following item",), _PAIRING),
     (("without its required reasoning item",), _PAIRING),
     (("items are not persisted when store is set to false",), _DANGLING),
+    (("item with id rs_", "not found"), _DANGLING),
+    (("reasoning_details is unsupported",), _FOREIGN),
+    (("thinking_blocks is unsupported",), _FOREIGN),
     (("expected an array with maximum length 0", "input[", "].content"), _FOREIGN),
     (("is missing a", "thought_signature"), _NO_SIGNATURE),
     (("corrupted thought signature",), _WRONG_SIGNER),

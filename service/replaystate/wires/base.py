@@ -61,7 +61,11 @@ class Wire(ABC):
     @abstractmethod
     def preamble(self, fields: Object) -> Preamble: ...
 
-    def ask_for_ciphertext(self, fields: Object) -> tuple[str, Json] | None:
+    def relies_on_ids(self, fields: Object) -> bool:
+        """Whether the provider will store the state, and the client must bring back its ids."""
+        return False
+
+    def ask_for_ciphertext(self, url: str, fields: Object) -> tuple[str, Json] | None:
         """The request field that asks for opaque state, and its value, unless it is set."""
         return None
 

@@ -45,9 +45,14 @@ class OpenAIResponses(Wire):
         tools = tuple(objects_at(fields, "tools"))
         return Preamble(system, tools, fields.get("store") is False, pinned_upstreams(fields))
 
-    def ask_for_ciphertext(self, fields: Object) -> tuple[str, Json] | None:
+    def relies_on_ids(self, fields: Object) -> bool:
+        keeps_history = fields.get("previous_response_id") or fields.get("conversation")
+        return fields.get("store") is not False and not keeps_history
+
+    def ask_for_ciphertext(self, url: str, fields: Object) -> tuple[str, Json] | None:
         include = fields.get("include") or []
-        if type(include) is not list or _CIPHERTEXT in include:
+        compacts = "/responses/compact" in url  # That endpoint has no such parameter.
+        if compacts or type(include) is not list or _CIPHERTEXT in include:
             return None
         return "include", [*include, _CIPHERTEXT]
 
