@@ -158,9 +158,13 @@ class Oracle:
         return self.slots[first : last + 1]
 
     def is_muddled(self, at):
-        """Its blur holds an edited turn, for which the service may take the whole of it."""
+        """The whole of its blur may pass for one turn: an edited one, or on Responses, which
+        has no messages to mark a turn's end, one that ends in a call."""
         blur = self.blur(at)
-        return len(blur) > 1 and any(
+        if len(blur) == 1:
+            return False
+        ends_in_call = self.target.wire == "openai_responses" and blur[-1].entry.results
+        return bool(ends_in_call) or any(
             slot.turn in self.step.captured and not fits(slot.entry, slot.turn) for slot in blur
         )
 
@@ -243,7 +247,11 @@ class Oracle:
         if self.is_muddled(at) and any(other.turn is turn for other in blur):
             return True
         shares_id = any(_shares_call_id(other.entry, turn) for other in blur)
-        follows = self.may_follow(self.slots.index(blur[0]), turn)
+        if turn.has_receipt:
+            follows = self.may_follow(self.slots.index(blur[0]), turn)
+        else:
+            tools = {call.name for other in blur for call in calls_in(other.entry.parts)}
+            follows = any(call.name in tools for call in calls_in(turn.parts))
         return not self.owners(slot.given) and shares_id and follows
 
     def is_set_apart_by_state(self, at):

@@ -73,6 +73,10 @@ def signed_reasoning_content(mint):
     return [Piece("block", block(), at) for at in mint.places]
 
 
+def unsigned_reasoning_content(mint):
+    return [Piece("block", {"reasoningContent": {"reasoningText": {"text": mint.text()}}})]
+
+
 def redacted_content(mint):
     return [Piece("block", {"reasoningContent": {"redactedContent": mint.blob()}})]
 
@@ -195,6 +199,7 @@ _OF_ONE_ACCOUNT = [
         binds=True,
     ),
     Provider("bedrock_converse", BEDROCK, "openai.gpt-5.6", redacted_content),
+    Provider("bedrock_converse", BEDROCK, "openai.gpt-oss-120b", unsigned_reasoning_content),
 ]
 PROVIDERS = [replace(p, account=account) for p in _OF_ONE_ACCOUNT for account in ("main", "other")]
 WIRES = list(dict.fromkeys(provider.wire for provider in PROVIDERS))

@@ -71,11 +71,12 @@ class Story:
         self.backend, self.rng = backend, random.Random(f"{wire} {seed}")
         rng = self.rng
         self.roams = rng.random() < 0.25
-        self.providers = rng.sample(on_wire(wire), 3)
-        self.providers += rng.sample(PROVIDERS, 2) if self.roams else []
-        self.provider = self.providers[0]
-        self.repetition = rng.choice([0.2, 0.6, 0.95])
-        self.unrest = rng.choice([0.1, 0.4, 0.7])
+        self.provider = rng.choice(on_wire(wire))
+        self.providers = [self.provider, replace(self.provider, account="third")]
+        self.providers += rng.sample(on_wire(wire), 2) + rng.sample(PROVIDERS, 2 * self.roams)
+        self.repetition = rng.choice([0.2, 0.7, 0.95])
+        self.favourites = rng.choice([(8, 1, 1), (1, 8, 1), (1, 1, 8), (1, 1, 1)])
+        self.unrest = rng.choice([0.3, 0.5, 0.7])
         self.habit = self.new_style()
         self.options = {"keep_unknown_state": self.chance(0.3), "never_demote": self.chance(0.15)}
         self.layout = {
@@ -179,7 +180,8 @@ class Story:
         rng = self.rng
         if self.chance(self.repetition):
             call = self.new_call
-            return rng.choice([["Done."], [call("poll", {})], ["Checking.", call("look", {})]])
+            common = [["Done."], [call("poll", {})], ["Checking.", call("look", {})]]
+            return rng.choices(common, self.favourites)[0]
         calls = [
             self.new_call("look", {"n": self.new_number(), "a": awkward(rng)}, position)
             for position in range(rng.choice([0, 1, 1, 2, 3]))
@@ -271,8 +273,9 @@ class Story:
             self.upsets += 1
 
     DISTURBANCES = (
-        *[switch] * 3,
-        *[branch, trim, edit, restyle, write_own_turn, capture_late] * 2,
+        *[switch] * 4,
+        *[trim] * 3,
+        *[branch, edit, restyle, write_own_turn, capture_late] * 2,
         change_branch,
         keep_cut_answer,
         capture_again,

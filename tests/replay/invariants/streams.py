@@ -72,9 +72,11 @@ def _bedrock(response):
             named = {"toolUseId": call["toolUseId"], "name": call["name"]}
             yield {"contentBlockStart": place | {"start": {"toolUse": named}}}
             deltas = [{"toolUse": {"input": piece}} for piece in _halves(spell(call["input"]))]
-        elif signed := block.get("reasoningContent", {}).get("reasoningText"):
-            deltas = [{"reasoningContent": {"text": piece}} for piece in _halves(signed["text"])]
-            deltas.append({"reasoningContent": {"signature": signed["signature"]}})
+        elif reasoning := block.get("reasoningContent", {}).get("reasoningText"):
+            fragments = [{"text": piece} for piece in _halves(reasoning["text"])]
+            if "signature" in reasoning:
+                fragments.append({"signature": reasoning["signature"]})
+            deltas = [{"reasoningContent": fragment} for fragment in fragments]
         yield from ({"contentBlockDelta": place | {"delta": delta}} for delta in deltas)
         yield {"contentBlockStop": place}
     yield {"messageStop": {"stopReason": response["stopReason"]}}

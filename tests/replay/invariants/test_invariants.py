@@ -13,7 +13,7 @@ from tests.replay.invariants.providers import WIRES
 from tests.replay.invariants.story import Story
 from tests.support.service import Service, outcomes
 
-STORIES = int(os.environ.get("STORIES", 20))
+STORIES = int(os.environ.get("STORIES", 30))
 LENGTH = 8
 
 
