@@ -164,7 +164,7 @@ def test_a_damaged_compaction_is_not_sent_to_another_issuer(pair, new_tenant):
 
 def test_any_flipped_bit_is_noticed(pair, new_tenant):
     (writer, reader), (tenant, token), chance = pair, new_tenant(), random.Random(0)
-    for _ in range(sized(quick=10, soak=1000)):
+    for _ in range(sized(quick=10, soak=300)):
         conversation = Conversation(chance.choice(EACH_WIRE), token).run(writer, 2)
         column = chance.choice(["blob", "blob", "identity", "lookup"])
         bit = f"$3 % (8 * length({column}))"

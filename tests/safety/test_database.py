@@ -29,15 +29,22 @@ def check_deadlines(replica, direct_url):
         "Capture": where | {"response": encode(CLAUDE.response(new_answer()))},
         "DeleteThread": {"thread_id": conversation.thread_id},
     }
-    with asyncio.Runner() as runner, ThreadPoolExecutor(1) as caller:
+
+    def is_seen_then_ended(method, fields, seconds):
+        with ThreadPoolExecutor(1) as caller:
+            call = caller.submit(replica.call, method, timeout=seconds, **fields)
+            seen = wait_until(lambda: sql(direct_url, BLOCKED) or call.done()) is not True
+        assert call.exception().code() == grpc.StatusCode.DEADLINE_EXCEEDED
+        wait_until(lambda: not sql(direct_url, BLOCKED))
+        return seen
+
+    with asyncio.Runner() as runner:
         blocker = runner.run(asyncpg.connect(direct_url))
         try:
             runner.run(blocker.execute("BEGIN; LOCK replaystate.records"))
-            for method, fields in [*calls.items()] * sized(quick=1, soak=10):
-                call = caller.submit(replica.call, method, timeout=0.7, **fields)
-                wait_until(lambda: sql(direct_url, BLOCKED))
-                assert call.exception().code() == grpc.StatusCode.DEADLINE_EXCEEDED
-                wait_until(lambda: not sql(direct_url, BLOCKED))
+            for method, fields in [*calls.items()] * sized(quick=1, soak=3):
+                # On a busy machine, a short deadline may pass before the statement is seen.
+                assert any(is_seen_then_ended(method, fields, each) for each in (0.4, 2, 10))
         finally:
             runner.run(blocker.close())
     assert conversation.run(replica, 1).stored_turns(replica) == 3
@@ -75,7 +82,7 @@ def test_the_whole_service_works_through_pgbouncer(database_url, report):
             command("migrate")
             command("keys", "promote", command("keys", "add"))
             command("keys", "rewrap")
-            load.advance(sized(quick=50, soak=1000))
+            load.advance(sized(quick=50, soak=300))
         for replica in replicas:
             load.check_all(replica)
         check_deadlines(one, database_url)

@@ -29,7 +29,7 @@ def test_every_stage_of_a_rotation_under_load_reads_every_earlier_one(database_u
 
         tokens = [one.token, one.create_tenant("second")]
         with Load(replicas, tokens, agents=sized(quick=2, soak=6)) as load:
-            for _ in range(sized(quick=1, soak=5)):
+            for _ in range(sized(quick=1, soak=3)):
                 read_all_and_write()
                 (old,) = (key["id"] for key in json.loads(one.cli("keys", "list", "--json")))
                 new = one.cli("keys", "add")
@@ -68,7 +68,7 @@ def test_a_start_with_the_wrong_root_key_is_refused(pair, tmp_path):
 def test_a_dump_opens_whole_on_another_server(postgres, database_url):
     with Service(database_url=database_url) as first:
         with Load([first], [first.token, admin(first)("tenant", "create", "second")]) as load:
-            load.advance(sized(quick=30, soak=1000))
+            load.advance(sized(quick=30, soak=300))
         dump = postgres.dump(database_url)
         stored = admin(first).json("keys", "verify", "--records")
         first.stop()

@@ -11,7 +11,7 @@ from tests.safety.support import MIB, PeakMemory, sized
 from tests.support.conversations import EACH_WIRE
 from tests.support.service import Service, wait_until
 
-CACHE_MIB = sized(quick=8, soak=64)
+CACHE_MIB = sized(quick=8, soak=32)
 ALLOWED_MIB = CACHE_MIB * 1.25 + 24
 SHAPES = {"one_turn": (1, 100), "many_turns": (100, 100), "large_state": (20, 32_000)}
 

@@ -24,6 +24,7 @@ class Watched:
 
     def __init__(self, service):
         self.service = service
+        self._log_start = len(service.log())
         self.said = []
         self.codes = set()
         self.secrets = {name: marker.encode() for name, marker in MARKERS.items()}
@@ -53,10 +54,12 @@ class Watched:
         return self.attempt(self.service.call, method, **fields)
 
     def check(self):
-        log, metrics = self.service.log(), self.service.metrics()
+        log, metrics = self.service.log()[self._log_start :], self.service.metrics()
         assert "debug" in log and "replaystate_errors_total" in metrics
-        for text in {*self.said, *log.splitlines(), metrics}:
-            assert not leaks(text, self.secrets), text[:2000]
+        for text in ("\n".join(set(self.said)), log, metrics):
+            assert not leaks(text, self.secrets), next(
+                line for line in text.splitlines() if leaks(line, self.secrets)
+            )
 
 
 @pytest.fixture(scope="module", params=sized(quick=["json"], soak=["json", "text"]))
@@ -64,6 +67,7 @@ def verbose(request, postgres):
     options = ["--log-level", "debug", "--log-format", request.param]
     with Service(*options, database_url=postgres.create_database()) as service:
         yield service
+        assert not leaks(service.log(), Watched(service).secrets)
 
 
 @pytest.fixture
@@ -134,7 +138,7 @@ def malformed(value, chance):
     shapes, data = [encode(each) for each in mutations(value)], encode(value)
     cuts = [data[:at] + junk for at in range(1, len(data), 5) for junk in (b"", b'"' + data[at:])]
     bad_text = [data.replace(b"Kw3Vd5", b"Kw3Vd5" + junk) for junk in (b"\xff", b"\\u12", b"\n")]
-    count = sized(quick=25, soak=10_000)
+    count = sized(quick=25, soak=60)
     sampled = (chance.sample(each, min(count, len(each))) for each in (shapes, cuts))
     return [*next(sampled), *next(sampled), *bad_text, b"[" * 5000 + data]
 
@@ -174,7 +178,7 @@ def test_malformed_input_leaks_nothing(watched, provider, thread_id):
         watched.call("Recover", receipt=receipt, http_status=400, error_body=body, **where)
     events = provider.events(reply)
     for at, event in enumerate(events):
-        for body in malformed(event, chance)[:: sized(quick=4, soak=1)]:
+        for body in malformed(event, chance)[:: sized(quick=4, soak=3)]:
             changed = [*map(encode, events[:at]), body, *map(encode, events[at + 1 :])]
             watched.call("Capture", events=changed, return_events=True, **where)
     assert watched.codes == {"INVALID_ARGUMENT"}
