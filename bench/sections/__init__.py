@@ -1,0 +1,1 @@
+"""Each module measures one subject, and its `run` yields tables."""

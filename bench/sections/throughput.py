@@ -1,0 +1,76 @@
+"""Steps per second with 32 threads at once, and what a step costs the service and Postgres."""
+
+import gc
+import statistics
+from collections import Counter
+
+import psutil
+
+from bench.report import Table, at_least
+from bench.sides import AsyncCalls, Ours, Peer
+from bench.timing import Samples, rotated, spread
+from tests.support.postgres import sql
+
+THREADS = 32
+TURNS = 50
+GOAL = 4
+
+
+async def run(rig):
+    scale = rig.scale
+    sides = {
+        "AsyncClient": Ours(rig.service, AsyncCalls),
+        "EncryptedSession": Peer(rig.peers, "EncryptedSession"),
+        "SQLAlchemySession, not encrypted": Peer(rig.peers, "SQLAlchemySession"),
+    }
+    steps = 2 * scale.steps
+    rates, samples = {name: [] for name in sides}, {name: Samples() for name in sides}
+    costs = Counter()
+    for number in range(max(2, scale.rounds // 2)):
+        for name in rotated(sides, number):
+            side = sides[name]
+            threads = [side.open(scale(TURNS - scale.steps - 1)) for _ in range(scale(THREADS))]
+            await side.run(threads, 1)
+            gc.freeze()
+            before = _counters(rig)
+            result = await side.run(threads, steps)
+            if name == "AsyncClient":
+                costs.update(_counters(rig) - before)
+            rates[name].append(len(result.steps) / result.wall)
+            samples[name].rounds.append(result.steps)
+
+    medians = {name: statistics.median(each) for name, each in rates.items()}
+    rows = [[n, round(medians[n]), f"±{spread(rates[n]):.0%}", samples[n]] for n in sides]
+    ratio = at_least(medians["AsyncClient"] / medians["EncryptedSession"], GOAL)
+    yield Table(
+        f"{THREADS} threads of {TURNS} turns at once: {ratio} EncryptedSession's rate",
+        ["", "Steps/s", "Spread", "A step, ms"],
+        rows,
+    )
+    count = len(samples["AsyncClient"].ordered)
+    rows = [[name, f"{total / count:.2f}"] for name, total in costs.items()]
+    yield Table("What one of those steps costs", ["", "For each step"], rows)
+
+
+def _counters(rig):
+    url = rig.service.database_url
+    ((wal, stored, backends),) = sql(
+        url,
+        """SELECT pg_current_wal_lsn() - '0/0', pg_database_size(current_database()),
+            array_agg(pid) FROM pg_stat_activity
+        WHERE application_name = 'replaystate' AND datname = current_database()
+            OR backend_type IN ('walwriter', 'checkpointer', 'background writer')""",
+    )
+    return Counter(
+        {
+            "Service CPU, ms": _cpu_ms(rig.service.process.pid),
+            "Postgres CPU, ms": sum(map(_cpu_ms, backends)),
+            "Write-ahead log, KB": int(wal) / 1000,
+            "Tables and indexes, KB": stored / 1000,
+        }
+    )
+
+
+def _cpu_ms(pid):
+    times = psutil.Process(pid).cpu_times()
+    return (times.user + times.system) * 1000

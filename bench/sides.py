@@ -1,0 +1,153 @@
+"""The things that are compared. Each opens threads of a given length, and times steps on them."""
+
+import asyncio
+import hashlib
+import time
+from typing import NamedTuple
+
+import msgspec
+
+from bench.serialisers import SERIALISERS
+from bench.workload import Thread, Workload, require
+from replaystate.v1 import replaystate_pb2 as pb
+from replaystate_client import AsyncClient, Client
+
+PLAIN = Workload()
+
+
+class Run(NamedTuple):
+    steps: list[float]
+    wall: float
+
+
+class Rpcs:
+    """A step as two calls of the generated stub, with the whole request."""
+
+    def __init__(self, service):
+        self._stub = service.stub
+        self._metadata = (("authorization", f"Bearer {service.token}"),)
+
+    def prepare(self, **fields):
+        return self._stub.Prepare(pb.PrepareRequest(**fields), metadata=self._metadata)
+
+    def capture(self, **fields):
+        return self._stub.Capture(pb.CaptureRequest(**fields), metadata=self._metadata)
+
+    async def step(self, thread_id, target, body, reply):
+        prepared = self.prepare(thread_id=thread_id, target=target, request=body)
+        self.capture(thread_id=thread_id, target=target, receipt=prepared.receipt, **reply)
+        return prepared.request
+
+    def fill(self, workload, turns):
+        """Return a new thread. Only its tail is ever sent, or long ones would take minutes."""
+        thread = Thread(turns, turns)
+        call = {"thread_id": thread.id, "target": workload.provider.target}
+        closing = b"]}"
+        body = bytearray(msgspec.json.encode(workload.body([])).removesuffix(closing))
+        point = pb.ResumePoint()
+        for number in range(turns):
+            tail = bytes(body[point.request_offset :]) + closing
+            prepared = self.prepare(**call, request=tail, resume=point.token)
+            require(not prepared.resume_missed, "the replica lost a thread while it was filled")
+            self.capture(**call, receipt=prepared.receipt, **workload.reply(number))
+            point = prepared.resume_points[-1] if prepared.resume_points else pb.ResumePoint()
+            body += b"," + msgspec.json.encode(workload.turn(number, False))[1:-1]
+        return thread
+
+
+class SyncCalls:
+    """A step through `replaystate_client.Client`."""
+
+    def __init__(self, service):
+        self._client = Client(service.address, token=service.token, timeout=60)
+
+    async def step(self, thread_id, target, body, reply):
+        prepared = self._client.prepare(thread_id, target, body)
+        self._client.capture(thread_id, target, receipt=prepared.receipt, **reply)
+        return prepared.request
+
+
+class AsyncCalls:
+    """A step through `replaystate_client.AsyncClient`."""
+
+    def __init__(self, service):
+        self._client = AsyncClient(service.address, token=service.token, timeout=60)
+
+    async def step(self, thread_id, target, body, reply):
+        prepared = await self._client.prepare(thread_id, target, body)
+        await self._client.capture(thread_id, target, receipt=prepared.receipt, **reply)
+        return prepared.request
+
+
+class Ours:
+    """A step is serialising the history, Prepare and Capture."""
+
+    def __init__(self, service, calls, workload=PLAIN, serialiser="json"):
+        self._rpcs = Rpcs(service)
+        self._calls = calls(service)
+        self._workload = workload
+        self._serialise = SERIALISERS[serialiser]
+
+    def open(self, turns):
+        return self._rpcs.fill(self._workload, turns)
+
+    async def run(self, threads, steps):
+        """Take `steps` on all the threads at once."""
+        seconds, unchecked = [], []
+
+        async def advance(thread):
+            for _ in range(steps):
+                unchecked.append((await self._step(thread, seconds), thread, thread.turns))
+                thread.turns += 1
+                if len(threads) == 1:  # Among others, a check would delay their steps.
+                    self._check(*unchecked.pop())
+
+        started = time.perf_counter()
+        await asyncio.gather(*map(advance, threads))
+        wall = time.perf_counter() - started
+        for each in unchecked:
+            self._check(*each)
+        return Run(seconds, wall)
+
+    async def _step(self, thread, seconds):
+        workload = self._workload
+        target, request = workload.target(), workload.request(thread)
+        reply = workload.reply(thread.turns)
+        started = time.perf_counter()
+        body = await self._calls.step(thread.id, target, self._serialise(request), reply)
+        seconds.append(time.perf_counter() - started)
+        return body
+
+    def _check(self, body, thread, turns):
+        expected = self._workload.expected(thread.at(turns))
+        require(msgspec.json.decode(body) == expected, f"wrong request after {turns} turns")
+
+
+class Peer:
+    """A step is loading the history, serialising it, and storing the new turn."""
+
+    def __init__(self, worker, store, serialiser="json"):
+        self._worker = worker
+        self._store = store
+        self._serialiser = serialiser
+
+    def open(self, turns):
+        thread = Thread(turns, turns)
+        items = PLAIN.expected(thread)["input"]
+        self._worker.ask(do="open", store=self._store, thread_id=thread.id, items=items)
+        return thread
+
+    async def run(self, threads, steps):
+        plans = {thread.id: range(thread.turns, thread.turns + steps) for thread in threads}
+        result = self._worker.ask(
+            do="run",
+            serialiser=self._serialiser,
+            settings=PLAIN.provider.settings(),
+            turns={key: [PLAIN.turn(each, True) for each in plan] for key, plan in plans.items()},
+        )
+        for thread in threads:
+            expected = (PLAIN.expected(thread.at(turns)) for turns in plans[thread.id])
+            digests = [hashlib.sha256(msgspec.json.encode(each)).hexdigest() for each in expected]
+            require(result["digests"][thread.id] == digests, f"wrong request from {self._store}")
+            thread.turns += steps
+        return Run(result["steps"], result["wall"])
