@@ -21,7 +21,7 @@ def weather(city: str) -> str:
     return "Sunny"
 
 
-gpt = ChatOpenAI(model="gpt-5.2", use_responses_api=True, store=False, max_retries=0, **hooked)
+gpt = ChatOpenAI(model="gpt-5.6", use_responses_api=True, store=False, max_retries=0, **hooked)
 claude = ChatAnthropic(model="claude-opus-4-8", thinking={"type": "adaptive"}, **hooked)
 model = gpt.bind_tools([weather]).with_fallbacks([claude.bind_tools([weather])])
 

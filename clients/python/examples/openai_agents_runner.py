@@ -23,7 +23,7 @@ def weather(city: str) -> str:
 
 
 agent = Agent(
-    "Forecaster", model="gpt-5.2", tools=[weather], model_settings=ModelSettings(store=False)
+    "Forecaster", model="gpt-5.6", tools=[weather], model_settings=ModelSettings(store=False)
 )
 
 history = []

@@ -12,7 +12,7 @@ history = [{"role": "user", "content": "What is the weather in Paris?"}]
 
 with thread("openai-example"):
     while True:
-        response = client.responses.create(model="gpt-5.2", input=history, tools=tools, store=False)
+        response = client.responses.create(model="gpt-5.6", input=history, tools=tools, store=False)
         calls = [item for item in response.output if item.type == "function_call"]
         if not calls:
             break

@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from replaystate.standins import StandIn
 from replaystate_client import Client
 from tests.support.service import Service
 
@@ -31,3 +32,15 @@ def pair(running_pair):
         if replica.process.poll() is not None:
             replica.start()
     return running_pair
+
+
+@pytest.fixture
+def provider():
+    with StandIn() as running:
+        yield running
+
+
+@pytest.fixture
+def other_provider():
+    with StandIn() as running:
+        yield running

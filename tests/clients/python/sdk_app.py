@@ -1,11 +1,12 @@
 """An application on the real SDKs. Each line of input is one model call, each of output its result.
 
-It runs in the SDKs' own environment. `seen` is everything that the SDK handed to it.
+It runs in the SDKs' own environment.
 """
 
 import asyncio
 import contextlib
 import json
+import re
 import sys
 
 import anthropic
@@ -15,6 +16,7 @@ from google import genai
 
 from replaystate_client import Hook, thread
 
+STATE = re.compile(r"(encrypted_content|reasoning_content|signature)(=|': )b?['\"][^'\"]")
 SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}}
 
 
@@ -50,6 +52,8 @@ class Call:
         )
         seen = await listed(reply) if self.stream else [await settled(reply)]
         answer = seen[-1].response if self.stream else seen[0]
+        if answer.error:
+            raise RuntimeError(answer.error.message)
         calls = [item for item in answer.output if item.type == "function_call"]
         return answer.output_text, [(c.call_id, json.loads(c.arguments)) for c in calls], seen
 
@@ -147,7 +151,7 @@ def run(api, mode, thread_id, **request):
         try:
             with thread(thread_id):
                 text, calls, seen = asyncio.run(getattr(Call(hook, **request), api)())
-            reply = {"text": text, "calls": calls, "seen": repr(seen)}
+            reply = {"text": text, "calls": calls, "saw_state": bool(STATE.search(repr(seen)))}
         except Exception as error:
             reply = {"error": f"{error!r} from {error.__cause__!r}"}
     return reply | {"events": [event.kind for event in events]}

@@ -1,8 +1,12 @@
 """The environments that `make toolchain` builds for the Python client's tests."""
 
+import json
 import os
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
+
+from tests.support.conversations import Answer, Call, result
 
 ROOT = Path(__file__).parents[3]
 CLIENT = ROOT / "clients/python"
@@ -33,3 +37,25 @@ def run(*command, **options):
     done = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+@contextmanager
+def application(name, service):
+    """Starts one of the applications beside this file, and gives a function that calls it."""
+    command = [SDKS, Path(__file__).with_name(name)]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, env=environment(service), **pipes) as process:
+
+        def ask(**request):
+            print(json.dumps(request), file=process.stdin, flush=True)
+            return json.loads(process.stdout.readline())
+
+        yield ask
+
+
+def follow(history, reply):
+    """Appends an answer as an application that keeps only text and calls would, and a next cue."""
+    assert "error" not in reply, reply["error"]
+    calls = tuple(Call(call_id, "look_up", arguments) for call_id, arguments in reply["calls"])
+    history.append(Answer(None, reply["text"], calls, None, None))
+    history.extend(map(result, calls) if calls else ["And tomorrow?"])

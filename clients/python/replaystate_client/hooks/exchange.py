@@ -73,11 +73,13 @@ class Exchange:
 
     async def capture_events(self, events: Sequence[bytes]) -> Sequence[bytes]:
         """In strict mode, returns the events without state: none if the stream was cut."""
-        answer = self._answer(b"", tuple(events))
         if events:
-            return (await self._service.capture(self._io, answer)).events
-        self._service.lose(answer, "unreadable")
+            return (await self._service.capture(self._io, self._answer(b"", tuple(events)))).events
+        self.lose("unreadable")
         return ()
+
+    def lose(self, cause: str) -> None:
+        self._service.lose(self._answer(b"", ()), cause)
 
     async def redact(self, body: bytes) -> bytes:
         return await self._service.calls(self._io).redact(body, timeout=self._service.timeout)

@@ -13,6 +13,8 @@ from typing import Any
 
 import litellm
 from litellm.integrations.custom_logger import CustomLogger
+from litellm.litellm_core_utils.redact_messages import should_redact_message_logging
+from litellm.responses.main import will_bridge_to_chat_completions
 from litellm.responses.utils import ResponsesAPIRequestUtils
 from litellm.types.utils import CallTypes
 
@@ -64,6 +66,7 @@ class Plugin(CustomLogger):
         self._account = account
         # An attempt lives as long as its call's logging object, however the call ends.
         self._owned: weakref.WeakKeyDictionary[Any, _Attempt] = weakref.WeakKeyDictionary()
+        self._threads: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
         self._attempts: weakref.WeakValueDictionary[str, _Attempt] = weakref.WeakValueDictionary()
         self._last_stream: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
 
@@ -86,7 +89,7 @@ class Plugin(CustomLogger):
             for each in healthy_deployments
         ]
         await self._await_capture(thread_id)
-        reply = await self._service.route(ASYNCIO, thread_id, _body(wire, arguments), targets)
+        reply = await self._service.route(ASYNCIO, thread_id, wire, _body(wire, arguments), targets)
         if reply is None:
             return healthy_deployments
         usable = [target for target, fit in zip(targets, reply.fits, strict=True) if fit.usable]
@@ -98,22 +101,25 @@ class Plugin(CustomLogger):
     async def async_pre_call_deployment_hook(
         self, kwargs: dict[str, Any], call_type: CallTypes | None
     ) -> dict[str, Any] | None:
-        thread_id = _thread_id(kwargs)
+        """A call that LiteLLM bridges to its other API comes by twice. The second counts."""
+        call, thread_id = kwargs.get("litellm_logging_obj"), _thread_id(kwargs)
         kwargs = kwargs | {
             key: {name: value for name, value in headers.items() if name.lower() != THREAD_HEADER}
             for key in ("extra_headers", "headers")
             if (headers := kwargs.get(key))
         }
-        call = kwargs.get("litellm_logging_obj")
-        # A call that LiteLLM bridges to its other API comes by a second time.
-        if call_type not in _WIRES or call is None or call.call_type != call_type.value:
+        if call_type not in _WIRES or call is None:
             return kwargs
         wire = _WIRES[call_type]
         if "model" not in kwargs or _HISTORY[wire] not in kwargs:
             logger.warning("LiteLLM shows plugins only keyword arguments; a request was unprepared")
             return kwargs
+        thread_id = self._threads.setdefault(call, thread_id)
+        target = self._target(wire, kwargs)
+        if target.wire != wire:
+            return kwargs
 
-        exchange = Exchange(self._service, ASYNCIO, thread_id, self._target(wire, kwargs))
+        exchange = Exchange(self._service, ASYNCIO, thread_id, target)
         await self._await_capture(thread_id)
         body = _body(wire, kwargs)
         prepared = await exchange.prepare(body)
@@ -134,20 +140,22 @@ class Plugin(CustomLogger):
         self, request_data: dict[str, Any], response_chunk: Any, call_type: CallTypes | None
     ) -> None:
         """LiteLLM shows every event of a Responses stream here, but not those of a Chat stream."""
-        if call_type == CallTypes.aresponses and (
-            attempt := self._attempt(request_data, call_type)
-        ):
+        if attempt := self._attempt(request_data.get("litellm_params") or {}, CallTypes.aresponses):
             attempt.events.append(event := _unwrapped(response_chunk))
             if signal_of(event) is Signal.TERMINAL:
                 await attempt.exchange.capture_events(attempt.events)
 
-    async def async_log_success_event(
-        self, kwargs: Any, response_obj: Any, start_time: Any, end_time: Any
-    ) -> None:
+    async def async_logging_hook(
+        self, kwargs: dict[str, Any], result: Any, call_type: str
+    ) -> tuple[dict[str, Any], Any]:
         """Gets a Chat stream's assembled answer, in a task that starts when the stream ends."""
         attempt = self._attempt(kwargs, CallTypes.acompletion)
         if attempt and attempt.streamed and not kwargs.get("cache_hit"):
-            await attempt.exchange.capture(_unwrapped(response_obj))
+            if should_redact_message_logging(kwargs):
+                attempt.exchange.lose("unreadable")
+            else:
+                await attempt.exchange.capture(_unwrapped(result))
+        return kwargs, result
 
     async def async_post_call_failure_deployment_hook(
         self,
@@ -161,9 +169,9 @@ class Plugin(CustomLogger):
         if (attempt := self._attempt(request_data, call_type)) and is_rejection(status):
             await attempt.exchange.recover(status, str(exception).encode(errors="replace"))
 
-    def exempt_from_message_redaction(self) -> bool:
-        """A masked answer must not be captured as the real one."""
-        return True
+    def reads_messages_before_masking(self, call_type: str) -> bool:
+        """An answer that a guardrail has masked must not be captured as the real one."""
+        return call_type == CallTypes.acompletion.value
 
     def _attempt(self, data: Arguments, call_type: CallTypes | None) -> _Attempt | None:
         call = data.get("litellm_logging_obj")
@@ -190,6 +198,14 @@ class Plugin(CustomLogger):
             or _DEFAULT_URLS.get(provider)
             or f"https://{provider.replace('_', '-')}.litellm.invalid/{places}"
         )
+        if wire == pb.WIRE_OPENAI_RESPONSES and will_bridge_to_chat_completions(
+            model,
+            provider,
+            bool(arguments.get("use_chat_completions_api")),
+            arguments.get("model_info"),
+            arguments.get("api_base"),
+        ):
+            wire = pb.WIRE_OPENAI_CHAT
         account = (arguments.get("model_info") or {}).get("replaystate_account", self._account)
         return pb.Target(wire=wire, url=public_url(url), account=str(account), model=model)
 

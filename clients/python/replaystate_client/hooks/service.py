@@ -111,14 +111,21 @@ class Service:
         return reply
 
     async def route(
-        self, io: Io, thread_id: str, body: bytes, candidates: Sequence[pb.Target]
+        self,
+        io: Io,
+        thread_id: str,
+        wire: pb.Wire.ValueType,
+        body: bytes,
+        candidates: Sequence[pb.Target],
     ) -> pb.RouteResponse | None:
         """None where the hook must not steer, or the service cannot say."""
         if self._observing:
             return None
         try:
             with self.breaker.guard():
-                return await self.calls(io).route(thread_id, body, candidates, timeout=self.timeout)
+                return await self.calls(io).route(
+                    thread_id, body, candidates, wire=wire, timeout=self.timeout
+                )
         except ReplayStateError as error:
             logger.debug("thread %r: Route failed (%s)", thread_id, error)
             return None
