@@ -24,6 +24,8 @@ def are_intact(message: Message, turn: Turn | None) -> bool:
         return all(ids)
     if not turn.item_ids:
         return True
+    if len(ids) <= len(turn.openings) and turn.pieces[-1:] and turn.pieces[-1].offset:
+        return False  # Items were merged, and will be cut again around the reasoning.
     issued = set(turn.item_ids)
     followers = {piece.follower for piece in turn.pieces} & issued - _lost_items(message, turn)
     return issued.issuperset(map(digests.of_id, ids)) and followers <= _ids(message.parts)

@@ -184,11 +184,10 @@ class Matcher:
         for mark in (*seen.item_ids(), *seen.unique_call_ids()):
             if (owner := lookup.only(mark)) and owner.carrier != seen.carrier:
                 return None  # An edit made that turn look like another.
-        if renamed is None:
-            readable = seen.demoted or derived.inline_mark(seen.message)
-            marks = [*seen.state_marks(), *([seen.carrier + readable] if readable else [])]
-            owners = filter(None, map(lookup.only, marks))
-            renamed = next((turn for turn in owners if turn.carrier == seen.carrier), None)
+        readable = seen.demoted or derived.inline_mark(seen.message)
+        marks = [*seen.state_marks(), *([seen.carrier + readable] if readable else [])]
+        owners = filter(None, map(lookup.only, marks))
+        renamed = next((turn for turn in owners if turn.carrier == seen.carrier), renamed)
         turn = renamed or lookup.only(seen.carrier)
         if turn is None or not (
             self._is_free(turn) if renamed else self._is_new(turn) and not turn.twin
@@ -232,7 +231,7 @@ class Matcher:
 
     def _holds_unknown_reasoning(self, seen: Sighting) -> bool:
         message = seen.message
-        mark = derived.inline_mark(message) if message.pieces and not message.opaque else b""
+        mark = derived.inline_mark(message) if not message.opaque else b""
         return bool(mark) and not self._lookup.has(mark)
 
     def _holds_unknown_state(self, seen: Sighting) -> bool:
