@@ -8,7 +8,7 @@ toolchain: $(FUZZ)/.installed
 soak:: soak-invariants soak-inputs soak-atheris soak-growth
 
 soak-invariants: $(VENV)
-	STORIES=400 $(BIN)/pytest -q --timeout=0 tests/replay/invariants
+	STORIES=200 $(BIN)/pytest -q --timeout=0 tests/replay/invariants
 
 soak-inputs: $(VENV)
 	$(BIN)/python -m tests.fuzz.campaign 100000

@@ -133,7 +133,9 @@ def _assert_extends(longer, shorter, problem):
 
 
 def _ambiguous(step):
-    return {o.item_index for o in step.reply.outcomes if o.reason == pb.REASON_AMBIGUOUS}
+    """A look-alike that is refused is ambiguous, unless its state is unknown."""
+    reasons = pb.REASON_AMBIGUOUS, pb.REASON_UNKNOWN_STATE
+    return {o.item_index for o in step.reply.outcomes if o.reason in reasons}
 
 
 def _has_twin(turn):

@@ -1,4 +1,4 @@
-"""The six invariants, through real gRPC. `STORIES=400` in the environment runs more stories."""
+"""The six invariants, through real gRPC. `STORIES=200` in the environment runs more stories."""
 
 import os
 from collections import Counter
