@@ -102,10 +102,10 @@ class BedrockConverse(Wire):
         for index, block in enumerate(objects_at(response["output"]["message"], "content")):
             place = {"contentBlockIndex": index}
             deltas = [block]
-            if call := block.get("toolUse"):
+            if call := object_at(block, "toolUse"):
                 yield {"contentBlockStart": place | {"start": {"toolUse": without(call, "input")}}}
                 deltas = [{"toolUse": {"input": dump(call.get("input")).decode()}}]
-            elif cited := block.get("citationsContent"):
+            elif cited := object_at(block, "citationsContent"):
                 citations = objects_at(cited, "citations")
                 deltas = [*objects_at(cited, "content"), *({"citation": c} for c in citations)]
             yield from ({"contentBlockDelta": place | {"delta": delta}} for delta in deltas)
