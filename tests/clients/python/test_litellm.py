@@ -4,7 +4,7 @@ import pytest
 
 from replaystate.standins import Call, Fate, Reply
 from replaystate_client import THREAD_HEADER
-from tests.clients.python.support import application, follow
+from tests.clients.python.support import SDKS, application, environment, follow, run
 from tests.support.conversations import DEEPSEEK, OPENAI
 
 pytestmark = pytest.mark.toolchain
@@ -126,3 +126,25 @@ def test_an_answer_that_litellm_has_masked_is_not_captured(agent, provider, serv
     for _ in range(2):
         agent.step(deployment("gemini", provider), masked=True)
     assert len(service.inspect(thread_id).turns) == (0 if agent.settings["stream"] else 2)
+
+
+UNUSUAL = """
+import asyncio, sys, litellm, replaystate_client
+hook = replaystate_client.Hook(on_event=lambda event: print(event.kind), timeout=30)
+litellm.callbacks = [hook.litellm_plugin()]
+model, place = "deepseek/deepseek-reasoner", {"api_base": sys.argv[1], "api_key": "acme"}
+
+async def main():
+    history = [{"role": "user", "content": "Hi"}]
+    history += [(await litellm.acompletion(model, history, **place)).choices[0].message, *history]
+    await litellm.acompletion(model=model, messages=history, **place)
+
+with replaystate_client.thread(sys.argv[2]):
+    asyncio.run(main())
+"""
+
+
+def test_positional_arguments_bypass_and_message_objects_are_read(service, provider, thread_id):
+    output = run(SDKS, "-c", UNUSUAL, provider.url, thread_id, env=environment(service))
+    assert output.split() == ["bypassed", "prepared", "captured"]
+    assert provider.exchanges[-1].status == 200

@@ -12,17 +12,18 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import litellm
+from litellm.exceptions import BadRequestError
 from litellm.integrations.custom_logger import CustomLogger
 from litellm.litellm_core_utils.redact_messages import should_redact_message_logging
 from litellm.responses.main import will_bridge_to_chat_completions
 from litellm.responses.utils import ResponsesAPIRequestUtils
 from litellm.types.utils import CallTypes
+from pydantic import BaseModel
 
 from .._io import ASYNCIO
 from ..errors import ConfigurationError
 from ..v1 import replaystate_pb2 as pb
 from .context import THREAD_HEADER, current_thread
-from .events import logger
 from .exchange import Exchange, is_rejection
 from .service import Service
 from .wires import Signal, public_url, signal_of
@@ -45,6 +46,8 @@ _DEFAULT_URLS = {
     "anthropic": "https://api.anthropic.com",
     "gemini": "https://generativelanguage.googleapis.com",
 }
+# A positional argument, a value that is not JSON, or a model that LiteLLM does not know.
+_UNREADABLE = (KeyError, TypeError, BadRequestError)
 _ATTEMPT = "replaystate_attempt"
 
 
@@ -84,12 +87,16 @@ class Plugin(CustomLogger):
         thread_id = _thread_id(arguments)
         if len(healthy_deployments) < 2 or not thread_id or not arguments.get(_HISTORY[wire]):
             return healthy_deployments
-        targets = [
-            self._target(wire, {**each["litellm_params"], "model_info": each.get("model_info")})
-            for each in healthy_deployments
-        ]
+        try:
+            body = _body(wire, arguments)
+            targets = [
+                self._target(wire, {**each["litellm_params"], "model_info": each.get("model_info")})
+                for each in healthy_deployments
+            ]
+        except _UNREADABLE:
+            return healthy_deployments
         await self._await_capture(thread_id)
-        reply = await self._service.route(ASYNCIO, thread_id, wire, _body(wire, arguments), targets)
+        reply = await self._service.route(ASYNCIO, thread_id, wire, body, targets)
         if reply is None:
             return healthy_deployments
         usable = [target for target, fit in zip(targets, reply.fits, strict=True) if fit.usable]
@@ -111,17 +118,19 @@ class Plugin(CustomLogger):
         if call_type not in _WIRES or call is None:
             return kwargs
         wire = _WIRES[call_type]
-        if "model" not in kwargs or _HISTORY[wire] not in kwargs:
-            logger.warning("LiteLLM shows plugins only keyword arguments; a request was unprepared")
-            return kwargs
         thread_id = self._threads.setdefault(call, thread_id)
-        target = self._target(wire, kwargs)
+        try:
+            target, body = self._target(wire, kwargs), _body(wire, kwargs)
+        except _UNREADABLE:
+            unreadable = "the plugin needs a known model and a history in JSON, both by keyword"
+            exchange = Exchange(self._service, ASYNCIO, thread_id, pb.Target(wire=wire))
+            exchange.bypass(ConfigurationError(unreadable))
+            return kwargs
         if target.wire != wire:
             return kwargs
 
         exchange = Exchange(self._service, ASYNCIO, thread_id, target)
         await self._await_capture(thread_id)
-        body = _body(wire, kwargs)
         prepared = await exchange.prepare(body)
         if thread_id:
             key = call.model_call_details[_ATTEMPT] = uuid.uuid4().hex
@@ -221,8 +230,8 @@ def _thread_id(arguments: Arguments) -> str:
 
 def _body(wire: pb.Wire.ValueType, arguments: Arguments) -> bytes:
     # The history comes last, so that Prepare can resume within it.
-    keys = (*_OPTIONS, _HISTORY[wire])
-    return _unwrapped({key: arguments[key] for key in keys if arguments.get(key) is not None})
+    options = {key: arguments[key] for key in _OPTIONS if arguments.get(key) is not None}
+    return _unwrapped(options | {_HISTORY[wire]: arguments[_HISTORY[wire]]})
 
 
 def _unwrapped(value: Any) -> bytes:
@@ -235,4 +244,6 @@ def _unwrapped(value: Any) -> bytes:
 
 
 def _fields(value: Any) -> Any:
+    if not isinstance(value, BaseModel):
+        raise TypeError
     return value.model_dump(exclude_none=True, warnings=False)

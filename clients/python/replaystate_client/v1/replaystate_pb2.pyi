@@ -4,7 +4,8 @@ isort:skip_file
 The replaystate API. Provider JSON travels as UTF-8 `bytes`, in the provider's own format.
 
 Every call carries the metadata `authorization: Bearer <tenant token>`. A failed call has a
-standard status code and a `google.rpc.ErrorInfo` detail; see `ErrorReason`.
+standard status code and, unless gRPC itself ended it (as at a deadline), a
+`google.rpc.ErrorInfo` detail; see `ErrorReason`.
 """
 
 from collections import abc as _abc
@@ -169,7 +170,7 @@ class _RepairKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RepairKind
     REPAIR_KIND_CIPHERTEXT_REQUESTED: _RepairKind.ValueType  # 4
     """`include` asks for the ciphertext."""
     REPAIR_KIND_FIELD_REMOVED: _RepairKind.ValueType  # 5
-    """A reasoning field that the target rejects is removed or renamed."""
+    """A reasoning field that the target rejects is removed."""
     REPAIR_KIND_REGROUPED: _RepairKind.ValueType  # 6
     """Messages that the client split from one answer are one again."""
     REPAIR_KIND_REASONING_MOVED: _RepairKind.ValueType  # 7
@@ -189,7 +190,7 @@ REPAIR_KIND_ITEM_IDS_REMOVED: RepairKind.ValueType  # 3
 REPAIR_KIND_CIPHERTEXT_REQUESTED: RepairKind.ValueType  # 4
 """`include` asks for the ciphertext."""
 REPAIR_KIND_FIELD_REMOVED: RepairKind.ValueType  # 5
-"""A reasoning field that the target rejects is removed or renamed."""
+"""A reasoning field that the target rejects is removed."""
 REPAIR_KIND_REGROUPED: RepairKind.ValueType  # 6
 """Messages that the client split from one answer are one again."""
 REPAIR_KIND_REASONING_MOVED: RepairKind.ValueType  # 7
@@ -269,7 +270,7 @@ class _ErrorReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ErrorReas
     ERROR_REASON_MALFORMED_STATE: _ErrorReason.ValueType  # 4
     """INVALID_ARGUMENT: an answer's state is malformed."""
     ERROR_REASON_INVALID_RECEIPT: _ErrorReason.ValueType  # 5
-    """INVALID_ARGUMENT: the receipt is forged, or is for another tenant, thread or target."""
+    """INVALID_ARGUMENT: the receipt is forged, or is for another tenant or thread."""
     ERROR_REASON_FOREIGN_CONVERSATION: _ErrorReason.ValueType  # 6
     """FAILED_PRECONDITION: a compaction item or an item reference stands for conversation that only
     another issuer can read. Return to that issuer, or send the full history.
@@ -310,7 +311,7 @@ ERROR_REASON_WRONG_SHAPE: ErrorReason.ValueType  # 3
 ERROR_REASON_MALFORMED_STATE: ErrorReason.ValueType  # 4
 """INVALID_ARGUMENT: an answer's state is malformed."""
 ERROR_REASON_INVALID_RECEIPT: ErrorReason.ValueType  # 5
-"""INVALID_ARGUMENT: the receipt is forged, or is for another tenant, thread or target."""
+"""INVALID_ARGUMENT: the receipt is forged, or is for another tenant or thread."""
 ERROR_REASON_FOREIGN_CONVERSATION: ErrorReason.ValueType  # 6
 """FAILED_PRECONDITION: a compaction item or an item reference stands for conversation that only
 another issuer can read. Return to that issuer, or send the full history.
@@ -445,7 +446,7 @@ class PrepareResponse(_message.Message):
     request: _builtins.bytes
     """The body to send. With `resume`, only the bytes from that point on."""
     receipt: _builtins.bytes
-    """Tells Capture and Recover what was sent. Valid for this tenant, thread and target."""
+    """Tells Capture and Recover what was sent. Valid for this tenant and thread."""
     observed: _builtins.bool
     """The request is unchanged, because the call or the tenant is in observe mode."""
     resume_missed: _builtins.bool
