@@ -26,6 +26,7 @@ else:
 CONNECT_SECONDS = 5
 PING_SECONDS = 1.5
 _CLEANUP_SECONDS = 2
+_PATIENCE_TICKS = 50
 
 _DRIVER_ERRORS = (
     OSError,
@@ -49,6 +50,23 @@ async def deadline(seconds: float | None) -> AsyncIterator[None]:
         raise DeadlineError("the deadline passed before storage had answered") from None
 
 
+@asynccontextmanager
+async def _patience(seconds: float) -> AsyncIterator[None]:
+    """A timeout that stretches while the loop is slow, which is no fault of Postgres."""
+
+    async def count_down() -> None:
+        for _ in range(_PATIENCE_TICKS):
+            await asyncio.sleep(seconds / _PATIENCE_TICKS)
+        timeout.reschedule(0)
+
+    async with asyncio.timeout(None) as timeout:
+        counting = asyncio.create_task(count_down())
+        try:
+            yield
+        finally:
+            counting.cancel()
+
+
 class Database:
     """Connects on demand, so it outlasts any outage. No result depends on a session's state."""
 
@@ -60,7 +78,6 @@ class Database:
             "connect": _connect,
             "init": None if pgbouncer else _plan_for_growth,
             "reset": _keep_session,
-            "timeout": CONNECT_SECONDS,
             "statement_cache_size": 0 if pgbouncer else 100,
             "server_settings": {"application_name": "replaystate"},
         }
@@ -109,8 +126,8 @@ class Database:
         answer every statement fails at once, until a later ping gets one.
         """
         for _ in range(2):  # One timeout may only mean that this process was stalled.
-            with suppress(DeadlineError):
-                async with deadline(PING_SECONDS), self._connection(self._ping_pool) as connection:
+            with suppress(TimeoutError):
+                async with _patience(PING_SECONDS), self._connection(self._ping_pool) as connection:
                     await connection.execute("SELECT")
                 self._is_silent = False
                 return
@@ -145,7 +162,8 @@ class Database:
 
 async def _connect(*arguments: Any, **options: Any) -> "asyncpg.Connection[Record]":
     try:
-        connection: asyncpg.Connection[Record] = await asyncpg.connect(*arguments, **options)
+        async with _patience(CONNECT_SECONDS):
+            connection: asyncpg.Connection[Record] = await asyncpg.connect(*arguments, **options)
     except OSError:
         raise
     except (ValueError, IndexError, OverflowError):

@@ -1,6 +1,7 @@
 """Outages, deadlines, durability, poolers and query plans."""
 
 import asyncio
+import time
 from dataclasses import replace
 
 import asyncpg
@@ -70,6 +71,24 @@ async def test_a_silent_postgres_fails_calls_at_once_until_it_answers(start, mon
         await eventually(lambda: replica.store.is_healthy)
         await replica.append(b"b")
         assert await replica.read() == [b"a", b"b"]
+
+
+async def test_a_slow_event_loop_is_not_taken_for_an_outage(database_url, monkeypatch):
+    monkeypatch.setattr(database, "PING_SECONDS", 0.02)
+    monkeypatch.setattr(database, "CONNECT_SECONDS", 0.02)
+
+    async def hog():
+        while True:
+            time.sleep(0.02)  # noqa: ASYNC251
+            await asyncio.sleep(0)
+
+    async with database.Database(database_url) as pool:
+        hogging = asyncio.create_task(hog())
+        try:
+            await pool.ping()
+            assert len(await pool.fetch("SELECT")) == 1
+        finally:
+            hogging.cancel()
 
 
 async def test_a_write_whose_answer_was_lost_is_not_stored_twice(start, two):
