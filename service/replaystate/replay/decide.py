@@ -8,9 +8,9 @@ from replaystate.replay.binding import Binding
 from replaystate.replay.decision import Decision
 from replaystate.replay.destination import Destination
 from replaystate.replay.index import Lookup
-from replaystate.replay.match import Fit, Match
 from replaystate.replay.outcomes import Action, Reason
 from replaystate.replay.records import Turn
+from replaystate.replay.sighting import Fit, Match
 from replaystate.replay.unknown import decide_unknown
 from replaystate.wires.message import Message
 from replaystate.wires.state import Holder, reasoning_of

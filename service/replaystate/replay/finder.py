@@ -8,8 +8,9 @@ from replaystate.replay import derived
 from replaystate.replay.carrier import CarrierHash, issued_calls
 from replaystate.replay.context import Context
 from replaystate.replay.index import OPENING, Lookup
-from replaystate.replay.match import Fit, Match, Matcher, Sighting
+from replaystate.replay.match import Matcher
 from replaystate.replay.segments import Segment, located
+from replaystate.replay.sighting import Fit, Match, Sighting
 from replaystate.wires import digests
 from replaystate.wires.base import Wire
 from replaystate.wires.body import Item

@@ -10,11 +10,12 @@ from replaystate.replay.context import Context
 from replaystate.replay.destination import Destination
 from replaystate.replay.finder import Finder, Found
 from replaystate.replay.index import Index, Lookup
-from replaystate.replay.match import Fit, Matcher
+from replaystate.replay.match import Matcher
 from replaystate.replay.outcomes import Action, Outcome, Reason, Repair
 from replaystate.replay.records import Turn
 from replaystate.replay.render import render
 from replaystate.replay.segments import located, segments_of
+from replaystate.replay.sighting import Fit
 from replaystate.replay.splice import Splicer
 from replaystate.replay.tally import Tally
 from replaystate.wires.body import Item

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from replaystate.replay.records import Turn
 
+LINK = b"link"
 OPENING = b"opening"
 STATEFUL = b"stateful"
 COMPACTION = b"compaction"
@@ -26,7 +27,7 @@ def keys_of(turn: Turn) -> set[bytes]:
     if turn.reasoning:
         keys.update((turn.reasoning, carrier + turn.reasoning))
     if asked := turn.asked:
-        keys.update((carrier + asked.chain, carrier + b"link" + asked.link))
+        keys.update((carrier + asked.chain, carrier + LINK + asked.link))
         keys.update([mark + asked.link for mark in call_ids])
     return keys
 

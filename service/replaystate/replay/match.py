@@ -1,82 +1,22 @@
 """Decides which captured turn, if any, a message in a request is."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from enum import Enum, auto
+from collections.abc import Callable, Sequence
+from itertools import chain
 
 from replaystate.replay import derived
 from replaystate.replay.carrier import (
-    call_mark,
-    carrier_of,
-    is_counter,
-    issued_calls,
     layout_of,
     tools_of,
 )
 from replaystate.replay.context import Context
 from replaystate.replay.errors import CorruptState
-from replaystate.replay.index import STATEFUL, Lookup
+from replaystate.replay.index import LINK, STATEFUL, Lookup
 from replaystate.replay.records import Turn, Twin
-from replaystate.wires import digests
+from replaystate.replay.sighting import Fit, Match, Sighting
 from replaystate.wires.base import Wire
-from replaystate.wires.message import Kind, Message
-from replaystate.wires.state import IN_CALL_ID
+from replaystate.wires.message import Message
 
 _TELLING_LENGTH = 40  # Shorter reasoning could be anyone's, so it does not identify a changed turn.
-
-
-class Fit(Enum):
-    EXACT = auto()
-    CHANGED = auto()  # It is that turn, with another carrier.
-    REPEATED = auto()  # It holds ids or state of a turn that the request has shown already.
-    AMBIGUOUS = auto()
-    NONE = auto()
-
-
-class Sighting:
-    """A message, without any demoted reasoning at its head, and what could identify it."""
-
-    __slots__ = ("call_ids", "calls", "carrier", "demoted", "message")
-
-    def __init__(self, message: Message, demoted: bytes = b"") -> None:
-        self.message = message
-        self.demoted = demoted
-        self.carrier = carrier_of(message.parts)
-        self.calls = issued_calls(message.parts)
-        self.call_ids = [call_mark(call.call_id) for call in self.calls]
-
-    def unique_call_ids(self) -> Iterator[bytes]:
-        for call, mark in zip(self.calls, self.call_ids, strict=True):
-            if mark and not is_counter(call.call_id):
-                yield mark
-
-    def item_ids(self) -> Iterator[bytes]:
-        for part in self.message.parts:
-            if part.item_id and part.kind is not Kind.COMPACTION:
-                yield digests.of_id(part.item_id)
-
-    def state_marks(self) -> Iterator[bytes]:
-        yield from self.message.opaque
-        yield from (piece.id for piece in self.message.pieces if piece.id)
-
-    def keeps_ids(self, turn: Turn) -> bool:
-        """A client may add or drop a call id, but not replace one."""
-        pairs = zip(self.call_ids, turn.call_ids, strict=False)
-        return self.call_ids == turn.call_ids or all(a == b or not (a and b) for a, b in pairs)
-
-
-@dataclass(slots=True)
-class Match:
-    fit: Fit
-    seen: Sighting
-    turn: Turn | None = None
-
-    @property
-    def stateful_turn(self) -> Turn | None:
-        """The captured turn, if it has state and this is its place in the request."""
-        return (
-            self.turn if self.turn and self.turn.pieces and self.fit is not Fit.REPEATED else None
-        )
 
 
 class Matcher:
@@ -102,15 +42,12 @@ class Matcher:
         """For a message whose carrier no captured turn has."""
         seen = Sighting(message)
         turn = self._by_marks(seen, context)
-        heads = self.demoted_heads(message)
-        for mark, length in heads:
+        for mark, length in self.demoted_heads(message):
             owner = turn or (self._lookup.only(mark) if length > _TELLING_LENGTH else None)
             rest = Sighting(derived.without_head(self._wire, message, length), mark)
             if owner and owner.reasoning == mark and rest.carrier and self._is_new(owner):
                 return Match(Fit.CHANGED, rest, owner)
-        if turn is None:
-            return Match(Fit.NONE, seen)
-        return Match(Fit.CHANGED if self._is_new(turn) else Fit.REPEATED, seen, turn)
+        return self._changed(seen, turn) if turn else Match(Fit.NONE, seen)
 
     def referenced(self, message: Message) -> Match:
         """For items that stand for stored ones: there is no text to compare, only ids."""
@@ -133,76 +70,77 @@ class Matcher:
         return [head for head in derived.heads(message) if self._lookup.has(head[0])][::-1]
 
     def _by_carrier(self, seen: Sighting, context: Context) -> Match | None:
+        """Equal carriers are told apart by state or ids, then by what precedes them."""
         lookup, carrier = self._lookup, seen.carrier
         if not carrier:
             return None
         if turn := self._proven(seen):
             return self._found(seen, turn)
-        if not lookup.has(carrier):
-            if lookup.is_damaged(carrier):
-                raise CorruptState
-            return None
-        unknown = self._holds_unknown_state(seen)
-        if not unknown and (mark := seen.demoted or derived.inline_mark(seen.message)):
-            turn = lookup.only(carrier + mark)
-            if turn and self._fits(seen, turn):
-                return self._found(seen, turn)
+        is_unknown = seen.has_unknown_state(lookup)
         renamed = None
-        keys = [carrier + context.chain] + [carrier + b"link" + context.link] * (not unknown)
-        for key in keys:
+        for key in self._context_keys(seen, context, is_unknown=is_unknown):
             free = [turn for turn in lookup.all(key) if self._is_free(turn)]
             if fitting := [turn for turn in free if seen.keeps_ids(turn)]:
                 turn = _first_answer(fitting, seen, context)
                 return self._found(seen, turn) if turn else self._refused(seen)
-            renamed = renamed or (free and _first_answer(free, seen, context))
+            renamed = renamed or _first_answer(free, seen, context)
         if lookup.is_damaged(carrier):
             raise CorruptState
-        if unknown:
-            return None
-        return self._lone(seen, renamed or None)
+        return None if is_unknown or not lookup.has(carrier) else self._lone(seen, renamed)
 
     def _proven(self, seen: Sighting) -> Turn | None:
-        for mark in seen.state_marks():
-            if (turn := self._lookup.only(mark)) and self._fits(seen, turn):
-                return turn
-        for mark in seen.item_ids():
-            if (turn := self._lookup.only(mark)) and self._fits(seen, turn):
+        lookup = self._lookup
+        for mark in chain(seen.state_marks(), seen.item_ids()):
+            if (turn := lookup.only(mark)) and self._fits(seen, turn):
                 return turn
         for mark in seen.unique_call_ids():
-            turn = self._lookup.only(mark)
+            turn = lookup.only(mark)
             if turn and self._fits(seen, turn) and turn.twin is not Twin.SAME_CALL_IDS:
                 return turn
-        return None
+        if seen.has_unknown_state(lookup) or not lookup.has(seen.carrier):
+            return None
+        turn = self._by_reasoning(seen)
+        return turn if turn and self._fits(seen, turn) else None
+
+    def _by_reasoning(self, seen: Sighting) -> Turn | None:
+        mark = seen.reasoning()
+        return self._lookup.only(seen.carrier + mark) if mark else None
+
+    def _context_keys(self, seen: Sighting, context: Context, *, is_unknown: bool) -> list[bytes]:
+        if not self._lookup.has(seen.carrier):
+            return []
+        by_chain = seen.carrier + context.chain
+        return [by_chain] if is_unknown else [by_chain, seen.carrier + LINK + context.link]
 
     def _lone(self, seen: Sighting, renamed: Turn | None) -> Match | None:
-        """Nothing before the message says which turn it is, so it must have no rival."""
+        """Nothing proves which turn it is, so it must have no rival, captured or not.
+
+        `renamed` is a turn that stood in this place, with other call ids.
+        """
         lookup = self._lookup
         if any(seen.call_ids):
             turn = lookup.only(seen.carrier + b"".join(seen.call_ids))
             if turn and self._is_new(turn) and turn.twin is not Twin.SAME_CALL_IDS:
                 return self._found(seen, turn)
-        for mark in (*seen.item_ids(), *seen.unique_call_ids()):
+        for mark in chain(seen.item_ids(), seen.unique_call_ids()):
             if (owner := lookup.only(mark)) and owner.carrier != seen.carrier:
                 return None  # An edit made that turn look like another.
-        readable = seen.demoted or derived.inline_mark(seen.message)
-        marks = [*seen.state_marks(), *([seen.carrier + readable] if readable else [])]
-        owners = filter(None, map(lookup.only, marks))
-        renamed = next((turn for turn in owners if turn.carrier == seen.carrier), renamed)
-        turn = renamed or lookup.only(seen.carrier)
-        if turn is None or not (
-            self._is_free(turn) if renamed else self._is_new(turn) and not turn.twin
-        ):
+        owners = [*map(lookup.only, seen.state_marks()), self._by_reasoning(seen), renamed]
+        turn = next((turn for turn in owners if turn and turn.carrier == seen.carrier), None)
+        if turn is None:
+            turn = lookup.only(seen.carrier)
+            if turn is None or turn.twin or not self._is_new(turn):
+                return self._refused(seen)
+        if not self._is_free(turn):
             return self._refused(seen)
-        if seen.keeps_ids(turn):
-            return self._found(seen, turn)
-        return Match(Fit.CHANGED if self._is_new(turn) else Fit.REPEATED, seen, turn)
+        return self._found(seen, turn) if seen.keeps_ids(turn) else self._changed(seen, turn)
 
     def _by_marks(self, seen: Sighting, context: Context) -> Turn | None:
         lookup = self._lookup
         marks = (*seen.unique_call_ids(), *seen.item_ids(), *seen.state_marks())
         if turn := next(filter(None, map(lookup.only, marks)), None):
             return turn
-        if self._holds_unknown_state(seen) or self._holds_unknown_reasoning(seen):
+        if seen.is_uncaptured(self._lookup):
             return None
         for mark in filter(None, seen.call_ids):  # Only counters are left, which need support.
             if turn := lookup.only(mark + context.link):
@@ -224,21 +162,13 @@ class Matcher:
         moved = turn.origin.wire == self._wire.name and layout_of(seen.message.parts) != turn.layout
         return Match(Fit.CHANGED if moved else Fit.EXACT, seen, turn)
 
+    def _changed(self, seen: Sighting, turn: Turn) -> Match:
+        return Match(Fit.CHANGED if self._is_new(turn) else Fit.REPEATED, seen, turn)
+
     def _refused(self, seen: Sighting) -> Match | None:
-        if self._holds_unknown_state(seen) or self._holds_unknown_reasoning(seen):
+        if seen.is_uncaptured(self._lookup):
             return None
         return Match(Fit.AMBIGUOUS, seen) if self._lookup.has(seen.carrier + STATEFUL) else None
-
-    def _holds_unknown_reasoning(self, seen: Sighting) -> bool:
-        message = seen.message
-        mark = derived.inline_mark(message) if not message.opaque else b""
-        return bool(mark) and not self._lookup.has(mark)
-
-    def _holds_unknown_state(self, seen: Sighting) -> bool:
-        """A signature in a call id does not count, since clients mangle ids."""
-        message = seen.message
-        is_opaque = any(piece.opaque and piece.path != IN_CALL_ID for piece in message.pieces)
-        return is_opaque and not any(map(self._lookup.has, message.opaque))
 
     def _fits(self, seen: Sighting, turn: Turn) -> bool:
         return turn.carrier == seen.carrier and self._is_free(turn) and seen.keeps_ids(turn)

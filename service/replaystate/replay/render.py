@@ -10,10 +10,10 @@ from replaystate.replay.decision import Decision
 from replaystate.replay.destination import Destination
 from replaystate.replay.finder import Found
 from replaystate.replay.index import Lookup
-from replaystate.replay.match import Fit, Match, Sighting
 from replaystate.replay.outcomes import Action, Reason, RepairKind
 from replaystate.replay.records import Sent, Turn
 from replaystate.replay.repair import Draft, Repairer
+from replaystate.replay.sighting import Fit, Match, Sighting
 from replaystate.wires.base import Wire
 from replaystate.wires.exact_json import Json
 from replaystate.wires.message import Message, Part

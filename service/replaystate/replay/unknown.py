@@ -4,8 +4,8 @@ from replaystate.replay import item_ids
 from replaystate.replay.decision import Decision
 from replaystate.replay.destination import Destination
 from replaystate.replay.index import Lookup
-from replaystate.replay.match import Match
 from replaystate.replay.outcomes import Action, Reason
+from replaystate.replay.sighting import Match
 from replaystate.wires.message import Message
 from replaystate.wires.state import Holder, reasoning_of
 

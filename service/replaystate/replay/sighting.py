@@ -1,0 +1,84 @@
+"""What a request shows of a turn, and which captured turn that proved to be."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from replaystate.replay import derived
+from replaystate.replay.carrier import call_mark, carrier_of, is_counter, issued_calls
+from replaystate.replay.index import Lookup
+from replaystate.replay.records import Turn
+from replaystate.wires import digests
+from replaystate.wires.message import Kind, Message
+from replaystate.wires.state import IN_CALL_ID
+
+
+class Fit(Enum):
+    EXACT = auto()
+    CHANGED = auto()  # It is that turn, with another carrier.
+    REPEATED = auto()  # It holds ids or state of a turn that the request has shown already.
+    AMBIGUOUS = auto()
+    NONE = auto()
+
+
+class Sighting:
+    """A message, without any demoted reasoning at its head, and what could identify it."""
+
+    __slots__ = ("call_ids", "calls", "carrier", "demoted", "message")
+
+    def __init__(self, message: Message, demoted: bytes = b"") -> None:
+        self.message = message
+        self.demoted = demoted
+        self.carrier = carrier_of(message.parts)
+        self.calls = issued_calls(message.parts)
+        self.call_ids = [call_mark(call.call_id) for call in self.calls]
+
+    def unique_call_ids(self) -> Iterator[bytes]:
+        for call, mark in zip(self.calls, self.call_ids, strict=True):
+            if mark and not is_counter(call.call_id):
+                yield mark
+
+    def item_ids(self) -> Iterator[bytes]:
+        for part in self.message.parts:
+            if part.item_id and part.kind is not Kind.COMPACTION:
+                yield digests.of_id(part.item_id)
+
+    def state_marks(self) -> Iterator[bytes]:
+        yield from self.message.opaque
+        yield from (piece.id for piece in self.message.pieces if piece.id)
+
+    def reasoning(self) -> bytes:
+        """The mark of the readable reasoning that it holds in any form, if any."""
+        return self.demoted or derived.inline_mark(self.message)
+
+    def has_unknown_state(self, lookup: Lookup) -> bool:
+        """A signature in a call id does not count, since clients mangle ids."""
+        pieces = self.message.pieces
+        is_opaque = any(piece.opaque and piece.path != IN_CALL_ID for piece in pieces)
+        return is_opaque and not any(map(lookup.has, self.message.opaque))
+
+    def is_uncaptured(self, lookup: Lookup) -> bool:
+        """Whether its own state, opaque or plain, shows it to be an answer that Capture missed."""
+        if self.message.opaque:
+            return self.has_unknown_state(lookup)
+        mark = derived.inline_mark(self.message)
+        return bool(mark) and not lookup.has(mark)
+
+    def keeps_ids(self, turn: Turn) -> bool:
+        """A client may add or drop a call id, but not replace one."""
+        pairs = zip(self.call_ids, turn.call_ids, strict=False)
+        return self.call_ids == turn.call_ids or all(a == b or not (a and b) for a, b in pairs)
+
+
+@dataclass(slots=True)
+class Match:
+    fit: Fit
+    seen: Sighting
+    turn: Turn | None = None
+
+    @property
+    def stateful_turn(self) -> Turn | None:
+        """The captured turn, if it has state and this is its place in the request."""
+        return (
+            self.turn if self.turn and self.turn.pieces and self.fit is not Fit.REPEATED else None
+        )
