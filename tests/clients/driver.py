@@ -2,13 +2,13 @@
 
 A driver reads one JSON command a line, `{"id", "op", "args"}`, and runs commands concurrently. It
 writes `{"id", "result"}` or `{"id", "error"}`, and in between the hook's `{"event"}`s and
-`{"warning"}`s. Bytes travel as base64. It finds the service through the environment.
+`{"warning"}`s. Chunks travel as base64. It finds the service through the environment.
 
     start, stop         build and close the hook; without `start`, requests go out unhooked
     open, read, close   send an HTTP request, read one chunk of the answer, let go of it
     tasks               count tasks, handles or goroutines
-    connect, call       build a plain client and make one RPC (TypeScript and Go); with `hosts`,
-                        every name resolves to those
+    connect, call       build a plain client and make one RPC (TypeScript and Go), whose reply
+                        replaces its request in `file`; with `hosts`, names resolve to those
 """
 
 import base64
@@ -17,6 +17,7 @@ import json
 import os
 import signal
 import subprocess
+import tempfile
 import threading
 from concurrent.futures import Future
 from contextlib import contextmanager
@@ -129,9 +130,11 @@ class Driver:
         return self
 
     def call(self, method, **fields):
-        request = getattr(pb, f"{method}Request")(**fields).SerializeToString()
-        reply = self.ask("call", method=method, request=base64.b64encode(request).decode())["reply"]
-        return getattr(pb, f"{method}Response").FromString(base64.b64decode(reply))
+        with tempfile.NamedTemporaryFile() as file:
+            path = Path(file.name)
+            path.write_bytes(getattr(pb, f"{method}Request")(**fields).SerializeToString())
+            self.ask("call", method=method, file=file.name)
+            return getattr(pb, f"{method}Response").FromString(path.read_bytes())
 
     def kinds(self):
         return [event["kind"] for event in self.events]

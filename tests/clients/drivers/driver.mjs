@@ -1,6 +1,7 @@
 // The TypeScript driver. tests/clients/driver.py describes the protocol.
 
 import dns from "node:dns/promises";
+import { readFileSync, writeFileSync } from "node:fs";
 import { syncBuiltinESMExports } from "node:module";
 import { createInterface } from "node:readline";
 import * as replaystate from "../../../clients/typescript/dist/index.js";
@@ -57,19 +58,18 @@ const operations = {
     }
     client = new replaystate.Client({ timeoutMs: timeout_ms, resumeBytes: resume_bytes });
   },
-  async call({ method, request }) {
+  async call({ method, file }) {
     const { localName, input, output } = replaystate.ReplayStateService.methods.find(
       ({ name }) => name === method,
     );
-    const message = fromBinary(input, new Uint8Array(Buffer.from(request, "base64")));
+    const message = fromBinary(input, new Uint8Array(readFileSync(file)));
     const reply = await (method === "CheckToken"
       ? client.checkToken()
       : client[localName](message));
-    const encoded = Buffer.from(toBinary(output, create(output, reply))).toString("base64");
+    writeFileSync(file, toBinary(output, create(output, reply)));
     // The client must not depend on buffers that belong to its caller.
     message.request?.fill(0);
     reply.request?.fill(0);
-    return { reply: encoded };
   },
 };
 

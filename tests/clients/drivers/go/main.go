@@ -36,7 +36,7 @@ type arguments struct {
 	Stream                     int
 	Method, URL, Body, Account string
 	Headers                    map[string]string
-	Request                    []byte
+	File                       string
 }
 
 var (
@@ -128,11 +128,15 @@ func connect(a arguments) (_ object, err error) {
 }
 
 func call(a arguments) (object, error) {
+	request, err := os.ReadFile(a.File)
+	if err != nil {
+		return nil, err
+	}
 	method := reflect.ValueOf(client).MethodByName(a.Method)
 	in := []reflect.Value{reflect.ValueOf(ctx)}
 	if method.Type().NumIn() == 2 {
 		in = append(in, reflect.New(method.Type().In(1).Elem()))
-		if err := proto.Unmarshal(a.Request, in[1].Interface().(proto.Message)); err != nil {
+		if err := proto.Unmarshal(request, in[1].Interface().(proto.Message)); err != nil {
 			return nil, err
 		}
 	}
@@ -147,7 +151,7 @@ func call(a arguments) (object, error) {
 			clear(holder.GetRequest())
 		}
 	}
-	return object{"reply": append([]byte{}, reply...)}, err
+	return nil, errors.Join(err, os.WriteFile(a.File, reply, 0o600))
 }
 
 var operations = map[string]func(arguments) (object, error){
