@@ -21,7 +21,7 @@ def _cell(value):
 
 
 def at_least(ratio, goal):
-    return _judged(ratio, goal is None or ratio >= goal)
+    return _judged(ratio, ratio >= goal)
 
 
 def at_most(ratio, goal):

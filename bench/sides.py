@@ -5,12 +5,14 @@ import hashlib
 import time
 from typing import NamedTuple
 
+import grpc
 import msgspec
 
 from bench.serialisers import SERIALISERS
 from bench.workload import Thread, Workload, require
 from replaystate.v1 import replaystate_pb2 as pb
 from replaystate_client import AsyncClient, Client
+from tests.support.service import CHANNEL_OPTIONS
 
 PLAIN = Workload()
 
@@ -121,6 +123,30 @@ class Ours:
     def _check(self, body, thread, turns):
         expected = self._workload.expected(thread.at(turns))
         require(msgspec.json.decode(body) == expected, f"wrong request after {turns} turns")
+
+
+class Floor:
+    """Serialising the history, and two small calls to a server that does next to nothing."""
+
+    def __init__(self, worker, serialiser):
+        self._channel = grpc.insecure_channel(worker.ask(), CHANNEL_OPTIONS)
+        self._calls = [self._channel.unary_unary(f"/floor/{name}") for name in ("read", "write")]
+        self._serialise = SERIALISERS[serialiser]
+
+    def open(self, turns):
+        return Thread(turns, turns)
+
+    async def run(self, threads, steps):
+        (thread,), seconds = threads, []
+        for _ in range(steps):
+            request, message = PLAIN.request(thread), PLAIN.reply(thread.turns)["response"]
+            started = time.perf_counter()
+            self._serialise(request)
+            echoes = [call(message) for call in self._calls]
+            seconds.append(time.perf_counter() - started)
+            require(echoes == [message, message], "wrong echo")
+            thread.turns += 1
+        return Run(seconds, sum(seconds))
 
 
 class Peer:

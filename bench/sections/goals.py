@@ -1,8 +1,10 @@
 """A step, against peers that keep the whole history in the same Postgres."""
 
+import sys
+
 from bench.report import LEGEND, Table, at_least
 from bench.rig import PEERS_PYTHON
-from bench.sides import AsyncCalls, Ours, Peer, Rpcs, SyncCalls
+from bench.sides import AsyncCalls, Floor, Ours, Peer, Rpcs, SyncCalls
 from bench.workload import Workload
 
 LENGTHS = (10, 50, 200, 1000)
@@ -26,18 +28,25 @@ _PEERS = {
     "SQLAlchemySession, not encrypted": ("SQLAlchemySession", "json"),
     "LangGraph, encrypted": ("LangGraph", "json"),
 }
+_FLOORS = {"The floor": "json", "The floor, msgspec": "msgspec"}
 _RIVALS = {"json": "EncryptedSession", "msgspec": "EncryptedSession, msgspec"}
 
 
 async def run(rig):
     sides = {name: Ours(rig.service, *settings) for name, (*settings, _) in _OURS.items()}
     sides |= {name: Peer(rig.peers, *settings) for name, settings in _PEERS.items()}
+    floor = rig.worker(
+        [sys.executable, "-m", "bench.workers.floor", rig.postgres.create_database()]
+    )
+    sides |= {name: Floor(floor, serialiser) for name, serialiser in _FLOORS.items()}
     results = [await rig.alternate(sides, turns, 20 if turns < 200 else 10) for turns in LENGTHS]
     rows = [[name, *(each[name] for each in results)] for name in sides]
     yield Table(f"A step, {LEGEND}", ["Turns", *LENGTHS], rows)
 
+    judged = {name: settings[-2:] for name, settings in _OURS.items()}
+    judged |= {name: (serialiser, CLIENT_GOALS) for name, serialiser in _FLOORS.items()}
     rows = []
-    for name, (*_, serialiser, goals) in _OURS.items():
+    for name, (serialiser, goals) in judged.items():
         ratios = [each[_RIVALS[serialiser]].median / each[name].median for each in results]
         rows.append([name, *map(at_least, ratios, goals)])
     yield Table("EncryptedSession's time over ours", ["Turns", *LENGTHS], rows)
