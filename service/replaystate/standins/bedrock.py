@@ -103,8 +103,10 @@ class Bedrock(Provider):
         if any(name in model for name in _REFUSE_REASONING):
             raise ProviderError("User messages cannot contain reasoning content.")
         if _ENCRYPT_REASONING not in model:
-            if state.text is None:
+            if state.text is None or (origin and not origin.reasoning):
                 raise _unsupported("redactedContent")
+            if origin and "claude-" in origin.model:
+                raise _unsupported("reasoningText.signature")
         elif state.text:
             raise _unsupported("reasoningText.text")
         elif origin is None or (origin.model, origin.account) != (model, self.request.account):

@@ -38,6 +38,7 @@ class OpenAI(Responses):
 
     def resolve(self, items: list[Json]) -> list[Json]:
         earlier = self.body.get("previous_response_id")
+        self._referenced = {item["id"] for item in items if item.get("type") == "item_reference"}
         return [
             *(self._stored(earlier).item["output"] if earlier else []),
             *(
@@ -73,14 +74,20 @@ class OpenAI(Responses):
         present = set(filter(None, ids))
         if len(present) < len(list(filter(None, ids))):
             raise ProviderError("Duplicate item found. Remove duplicate items from your input.")
-        for item, following in zip(self.items, [*ids[1:], None], strict=True):
+        for item, following in zip(self.items, [*self.items[1:], {}], strict=True):
             issued = self.ledger.items.get(item.get("id") or "")
             if item.get("type") == "compaction":
                 self._check_compaction(item, issued)
-            elif issued and issued.follower and issued.follower != following:
+            elif issued and issued.follower and not self._follows(item, issued.follower, following):
                 raise _unpaired(item, "following item")
             elif issued and issued.reasoning and issued.reasoning not in present:
                 raise _unpaired(item, f"'reasoning' item: '{issued.reasoning}'")
+
+    def _follows(self, reasoning: Json, follower: str, item: Json) -> bool:
+        """After a reference, a call needs only its `call_id`: the Vercel AI SDK relies on that."""
+        if reasoning["id"] in self._referenced and "call_id" in item and not item.get("id"):
+            return bool(item["call_id"] == self.ledger.items[follower].item.get("call_id"))
+        return item.get("id") == follower
 
     def _check_compaction(self, item: Json, issued: Issued | None) -> None:
         owner = (self.request.account, item["encrypted_content"])
