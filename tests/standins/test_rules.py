@@ -167,3 +167,11 @@ def test_rule(providers, request, model, change, expected):
     else:
         assert received.status == 200
         assert [found.reason or found.fate for found in received.exchange.findings] == expected
+
+
+def test_a_look_alike_of_an_accepted_turn_is_not_withheld(providers):
+    reply, replay = Reply(calls=[Call("poll")]), Replay(GEMINI, [User("Wait.")])
+    turn = send(providers, replay, reply).turn(GEMINI, reply, keeps_state=True)
+    for each in replace(turn, keeps_state=False), turn:
+        replay.history += [each, Results(turn.calls, "Busy."), User("Again.")]
+    assert send(providers, replay, Reply()).exchange.fates == ["accepted"]

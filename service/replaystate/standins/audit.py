@@ -46,6 +46,7 @@ class Audit:
         self._last_sent: str | None = None
         self._withheld: list[Answer] = []  # Since the last state that was sent.
         self._walk()
+        self._retract_look_alikes()
 
     def place(self, in_open_turn: bool = True) -> Place:
         """The place that the walk has reached: at its end, that of the new answer."""
@@ -101,6 +102,15 @@ class Audit:
             sent, replace(place, previous=self._withheld.pop().token)
         ):
             self.findings.pop()
+
+    def _retract_look_alikes(self) -> None:
+        """State that was accepted on one turn is not missing from another that looks the same."""
+        sent = {finding.answer for finding in self.findings if finding.fate is Fate.ACCEPTED}
+        self.findings = [
+            finding
+            for finding in self.findings
+            if finding.fate is not Fate.WITHHELD or finding.answer not in sent
+        ]
 
     def _is_own(self, answer: Answer) -> bool:
         provider = self._provider
