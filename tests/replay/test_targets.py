@@ -78,6 +78,8 @@ def test_a_url_without_a_host_is_refused(url):
         (ARN, "claude-opus-5-6"),
         ("us.deepseek.r1-v1:0", "deepseek-r1"),
         ("global.amazon.nova-2-lite-v1:0", "nova-2-lite"),
+        ("databricks-claude-opus-5-6", "claude-opus-5-6"),
+        ("anthropic--claude-4.5-sonnet", "claude-4-5-sonnet"),
         ("qwen3:0.6b", "qwen3:0.6b"),
     ],
 )

@@ -37,9 +37,10 @@ class Binding:
     """Follows the content and the thinking of a request, as they are sent."""
 
     def __init__(self, setting: Setting) -> None:
-        self._deferred = setting.deferred
+        self._setting = setting
         self._content = sha256(setting.digest)
         self.last_thinking = b""
+        self.compaction = b""  # The last summary that the provider wrote.
 
     def copy(self) -> "Binding":
         twin = copy(self)
@@ -51,11 +52,15 @@ class Binding:
         return self._content.digest()[: digests.SIZE]
 
     def add_client(self, role: Json, blocks: list[Object]) -> None:
-        for block in _bound(blocks, self._deferred):
+        for block in _bound(blocks, self._setting.deferred):
             self._content.update(canonical([role, block]))
 
     def add_assistant(self, parts: list[Part], opaque: list[bytes]) -> None:
-        self._content.update(_content_of(parts, self._deferred))
+        if summaries := _compactions(parts):  # The provider reads nothing before one.
+            parts = parts[summaries[-1] :]
+            self.compaction = digests.digest(_content_of(parts[:1], {}))
+            self._content, self.last_thinking = sha256(self._setting.digest), b""
+        self._content.update(_content_of(parts, self._setting.deferred))
         if opaque:
             self.last_thinking = opaque[-1]
 
@@ -63,6 +68,8 @@ class Binding:
         asked = turn.asked
         if asked is None or not asked.prefix:
             return True
+        if _compactions(parts) or (self.compaction and self.compaction != asked.compaction):
+            return True  # The provider accepts its own summary in place of what it replaced.
         return (
             asked.prefix == self.prefix
             and self.last_thinking in (b"", asked.followed)
@@ -82,6 +89,10 @@ def lead_of(wire: Wire, parts: list[Part], pieces: list[Piece]) -> bytes:
         if not isinstance(placed, Piece):
             lead.append(placed[0])
     return digests.digest(_content_of(lead, {}))
+
+
+def _compactions(parts: list[Part]) -> list[int]:
+    return [at for at, part in enumerate(parts) if part.is_compaction]
 
 
 def _content_of(parts: Iterable[Part], deferred: dict[str, bytes]) -> bytes:

@@ -6,6 +6,7 @@ from hashlib import sha256
 from replaystate.wires import digests
 from replaystate.wires.exact_json import canonical
 from replaystate.wires.message import Kind, Part
+from replaystate.wires.shapes import without_nulls
 from replaystate.wires.state import base_id
 
 _COUNTER = re.compile(r"(?:.*[_:.-]|[a-z]{0,4})\d{1,4}")
@@ -49,8 +50,10 @@ def carrier_of(parts: list[Part]) -> bytes:
 def _identity(part: Part) -> bytes:
     if identifier := part.call_id or part.item_id:
         return digests.encode(identifier)
-    # Blind to snake_case and base64url, which SDKs turn media parts into.
-    return canonical(part.block).translate(None, _SPELLING).lower()
+    # Blind to the nulls, snake_case and base64url that SDKs turn media parts into.
+    fields = without_nulls(part.block).items()
+    block = {key: without_nulls(value) if type(value) is dict else value for key, value in fields}
+    return canonical(block).translate(None, _SPELLING).lower()
 
 
 def layout_of(parts: list[Part]) -> list[int]:

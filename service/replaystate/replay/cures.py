@@ -18,6 +18,7 @@ LEARNABLE: dict[str, tuple[Sent, Callable[[Profile], Profile]]] = {
     "sentinel": (Sent.UNSIGNED_CALL, lambda profile: replace(profile, sentinel=True)),
     "paired_ids": (Sent.LOOSE_ITEM_IDS, lambda profile: replace(profile, item_ids="paired")),
     "no_replay": (Sent.STATE, lambda profile: replace(profile, replays=False)),
+    "no_include": (Sent.CIPHERTEXT_REQUEST, lambda p: replace(p, request_ciphertext="never")),
     "no_reasoning_content": (Sent.REASONING_CONTENT, _rejecting("reasoning_content")),
     "no_reasoning": (Sent.REASONING, _rejecting("reasoning")),
 }

@@ -7,7 +7,7 @@ from replaystate.replay.binding import Setting
 from replaystate.replay.cures import Cured
 from replaystate.replay.profiles import Profile, ProfileBook, Resolved
 from replaystate.replay.records import Turn
-from replaystate.wires.base import Wire
+from replaystate.wires.base import Preamble, Wire
 from replaystate.wires.state import Piece
 
 
@@ -25,16 +25,15 @@ class Destination:
     cured: Cured
     options: Options
     setting: Setting
-    stateless: bool
-    upstreams: tuple[str, ...]
+    terms: Preamble  # Without the system prompt and tools, which `setting` digests.
     book: ProfileBook
 
     def issued(self, turn: Turn) -> bool:
         if self.book.resolve(turn.origin).issuer != self.target.issuer:
             return False
-        if not (self.upstreams and turn.upstream) or turn.upstream in self.upstreams:
+        if not (self.terms.upstreams and turn.upstream) or turn.upstream in self.terms.upstreams:
             return True
-        return turn.asked is not None and turn.asked.upstreams == self.upstreams
+        return turn.asked is not None and turn.asked.upstreams == self.terms.upstreams
 
     def reads(self, piece: Piece) -> bool:
         """Whether a piece that was never captured has a shape that this target reads."""

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 from replaystate.replay import derived
-from replaystate.replay.carrier import CarrierHash, issued_calls
+from replaystate.replay.carrier import CarrierHash, carrier_of, issued_calls
 from replaystate.replay.context import Context
 from replaystate.replay.index import OPENING, Lookup
 from replaystate.replay.match import Matcher
@@ -76,7 +76,32 @@ class Finder:
         if message.refers:
             return self._by_reference(run)
         whole = self._closing(run, message, at, self._context)
+        if self._wire.has_messages and len(run) > 1 and message.hosted_count:
+            turn = whole.match.turn if whole else None
+            surplus = message.hosted_count - len(turn.hosted) if turn else None
+            apart = [item for item in run if self._stands_apart(item, surplus)]
+            if apart:
+                return self._around(run, set(apart), at)
         return [whole] if whole else self._within(run, message, at)
+
+    def _stands_apart(self, item: Item, surplus: int | None) -> bool:
+        """A message of hosted blocks adds nothing to a carrier, yet may be a turn of its own.
+
+        `surplus` is how many more such blocks the run has than the turn that it matched.
+        """
+        message = self.read([item])
+        if not message.hosted_count or _has_carrier(message):
+            return False
+        if surplus is not None:
+            return surplus > 0
+        is_summary = any(part.is_compaction for part in message.parts)
+        return is_summary or self._lookup.has(carrier_of(message.parts))
+
+    def _around(self, run: list[Item], apart: set[Item], at: int) -> Iterator[Found]:
+        for is_apart, group in groupby(run, apart.__contains__):
+            items = list(group)
+            for turn in [[item] for item in items] if is_apart else [items]:
+                yield from self._turns_of(turn, self.read(turn), at)
 
     def _closing(
         self, items: list[Item], message: Message, at: int, context: Context

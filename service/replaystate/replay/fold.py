@@ -79,7 +79,7 @@ class Fold:
         """Signed call ids whose results do not follow them. A second pass pairs those."""
         self._known_far_calls = far_calls or {}
         self._matcher = Matcher(to.wire, self.lookup)
-        binds = to.profile.binding != "none"
+        binds = to.profile.binding != "none" and not to.terms.is_fragment
         self.progress = Progress(
             Context(to.setting.digest),
             Binding(to.setting) if binds else None,
@@ -97,6 +97,8 @@ class Fold:
     def run(self, items: list[Item], mark: Callable[[Item, Checkpoint], None]) -> None:
         """Take in the items. Near the end, `mark` each place that nothing later can change."""
         segments = segments_of(self.to.wire, items)
+        if self.to.terms.resumes and segments and not segments[-1].clients:
+            segments.pop()
         finder = Finder(self.to.wire, self.lookup, self._matcher, self.progress.context, segments)
         at = 0
         while at < len(segments):

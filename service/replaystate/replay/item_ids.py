@@ -1,7 +1,5 @@
 """OpenAI's item ids, which tie each reasoning item to the item after it and to stored state."""
 
-from dataclasses import replace
-
 from msgspec import structs
 
 from replaystate.replay.destination import Destination
@@ -38,7 +36,7 @@ def lacks_blob(to: Destination, message: Message, turn: Turn | None) -> bool:
     summaries = [piece for piece in (turn or message).pieces if piece.is_summary]
     return bool(summaries) and not (
         (turn is None or turn.stored)
-        and not to.stateless
+        and not to.terms.stateless
         and to.profile.item_ids != "absent"
         and all(piece.id for piece in summaries)
         and are_intact(message, turn)
@@ -55,24 +53,16 @@ def sendable(to: Destination, message: Message, turn: Turn | None) -> list[Piece
         lost = {b"", *(_lost_items(message, turn) if turn else ())}
         pieces = [piece for piece in pieces if piece.follower not in lost]
     references = {piece.id: piece for piece in message.pieces if piece.is_reference}
-    if references and turn and turn.stored and not to.stateless:
+    if references and turn and turn.stored and not to.terms.stateless:
         pieces = [_as_reference(piece, references.get(piece.id)) for piece in pieces]
     return pieces
 
 
-def is_removable(part: Part) -> bool:
-    """A hosted item is refused without its id."""
-    return bool(part.item_id) and part.kind in (Kind.TEXT, Kind.CALL)
-
-
-def remove(message: Message, pieces: list[Piece], *, paired: bool) -> tuple[Message, list[Piece]]:
-    """Take the ids off a turn. If they are `paired`, those before a hosted item stay."""
-    parts = [
-        replace(part, block=without(part.block, "id"), item_id="") if is_removable(part) else part
-        for part in message.parts
-    ]
-    hosted = _ids([part for part in parts if part.kind is Kind.HOSTED]) if paired else set()
-    return message.with_parts(parts), [p if p.follower in hosted else _anonymous(p) for p in pieces]
+def remove(to: Destination, message: Message, pieces: list[Piece]) -> tuple[Message, list[Piece]]:
+    """Take the ids off a turn. Reasoning keeps its own before an item that cannot lose its id."""
+    parts = [to.wire.without_item_id(part) for part in message.parts]
+    kept = _ids(parts) if to.profile.item_ids == "paired" else set()
+    return message.with_parts(parts), [p if p.follower in kept else _anonymous(p) for p in pieces]
 
 
 def _lost_items(message: Message, turn: Turn) -> set[bytes]:

@@ -166,7 +166,7 @@ class Matcher:
         return Match(Fit.CHANGED if self._is_new(turn) else Fit.REPEATED, seen, turn)
 
     def _refused(self, seen: Sighting) -> Match | None:
-        if seen.is_uncaptured(self._lookup):
+        if seen.message.pieces and seen.is_uncaptured(self._lookup):
             return None
         return Match(Fit.AMBIGUOUS, seen) if self._lookup.has(seen.carrier + STATEFUL) else None
 

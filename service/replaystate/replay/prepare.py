@@ -9,7 +9,7 @@ from replaystate.replay.fold import Progress
 from replaystate.replay.outcomes import Action, Outcome, Reason, Repair, RepairKind
 from replaystate.replay.prefixes import Mark
 from replaystate.replay.profiles import ProfileBook, Resolved
-from replaystate.replay.records import Asked, Receipt, encode
+from replaystate.replay.records import Asked, Receipt, Sent, encode
 from replaystate.replay.resume import Folded, fold_request
 from replaystate.replay.splice import Edit
 from replaystate.replay.targets import Target
@@ -57,7 +57,7 @@ def prepare(
     before = [edit for edit in around if edit.end <= body.history_start]
     return Prepared(
         request if options.observe else _spliced(request, folded, before, around[len(before) :]),
-        encode(_receipt(fold.to, fold.progress, now)),
+        encode(_receipt(fold.to, fold.progress, now, asks=asking is not None)),
         outcomes,
         new_outcomes,
         dict(fold.progress.tally.counts),
@@ -92,7 +92,7 @@ def _ask_for_ciphertext(to: Destination, target: Target, body: Body) -> Edit | N
     return Edit(body.closing, body.closing, b",%b:%b" % (dump(name), dump(value)))
 
 
-def _receipt(to: Destination, progress: Progress, now: int) -> Receipt:
+def _receipt(to: Destination, progress: Progress, now: int, *, asks: bool) -> Receipt:
     context, binding = progress.context, progress.really_sent or progress.binding
     asked = Asked(
         prepared_at=now,
@@ -102,8 +102,9 @@ def _receipt(to: Destination, progress: Progress, now: int) -> Receipt:
         parent=context.parent.id if context.parent else b"",
         prefix=binding.prefix if binding else b"",
         followed=binding.last_thinking if binding else b"",
-        upstreams=to.upstreams,
+        compaction=binding.compaction if binding else b"",
+        upstreams=to.terms.upstreams,
         tally=progress.tally.recorded(),
     )
-    sent = 0 if to.options.observe else progress.sent
+    sent = 0 if to.options.observe else progress.sent | asks * Sent.CIPHERTEXT_REQUEST.value
     return Receipt(to.target.origin.model, asked, context.unmatched, sent, to.cured.learned)

@@ -36,6 +36,8 @@ class Profile(msgspec.Struct, frozen=True):
     omit_copies: bool = False
     placeholder: bool = False
     sentinel: bool = False
+    sentinel_in_details: bool = False
+    signs_every_part: bool = False
     item_ids: Literal["free", "paired", "absent"] = "free"
     request_ciphertext: Literal["never", "when_storing", "always"] = "never"
 

@@ -25,6 +25,7 @@ class Asked(msgspec.Struct, array_like=True, gc=False):
     followed: bytes  # The last opaque value sent.
     upstreams: tuple[str, ...]
     tally: tuple[tuple[int, int, int], ...]  # Action, reason and count of the outcomes.
+    compaction: bytes = b""  # The last summary that the provider wrote, where state is bound.
 
 
 class Twin(IntEnum):
@@ -69,6 +70,7 @@ class Sent(IntFlag):
     LOOSE_ITEM_IDS = auto()
     REASONING_CONTENT = auto()
     REASONING = auto()
+    CIPHERTEXT_REQUEST = auto()
 
 
 class Cure(msgspec.Struct, array_like=True, tag="cure.1", gc=False):

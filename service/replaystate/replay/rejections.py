@@ -60,6 +60,7 @@ _FIELD = Rejection("unsupported_field", "The target refuses a reasoning field.")
 _NO_REASONING_CONTENT = _FIELD._replace(repairs=("no_reasoning_content",))
 _NO_REASONING_FIELD = _FIELD._replace(repairs=("no_reasoning",))
 _NO_REPLAY = _FIELD._replace(repairs=("no_replay",))
+_NO_INCLUDE = _FIELD._replace(repairs=("no_include",))
 _REFUSAL = Rejection(
     "refusal", "The model refused reasoning given as text. Take that text out of the history."
 )
@@ -74,6 +75,8 @@ _DECRYPTION = (
     "missing recognized prefix",
     "did not match the target organization",
     "could not be decrypted",
+    "encrypted payloads can only be replayed",
+    "was not issued to this caller",
 )
 
 _ROWS: list[tuple[tuple[str, ...], Rejection]] = [
@@ -88,6 +91,7 @@ _ROWS: list[tuple[tuple[str, ...], Rejection]] = [
     (("invalid signature in thinking block",), _INVALID),
     (("in redacted_thinking block",), _INVALID),
     (("thinking.signature: field required",), _INVALID),
+    (("thinking.signature.str",), _INVALID),
     (("thinking.thinking: field required",), _ALTERED),
     (("each thinking block must contain",), _ALTERED),
     (("final block in an assistant message cannot be thinking",), _ALTERED),
@@ -118,6 +122,8 @@ _ROWS: list[tuple[tuple[str, ...], Rejection]] = [
     (("extra inputs are not permitted", "].reasoning"), _NO_REASONING_FIELD),
     (("cannot contain reasoning content",), _NO_REPLAY),
     (("doesnt support the reasoningcontent",), _NO_REPLAY),
+    (("encrypted content is not supported",), _NO_INCLUDE),
+    (("unknown parameter: include",), _NO_INCLUDE),
     (("reasoning_extraction",), _REFUSAL),
 ]
 """A row fits if the error holds all its phrases, in any case and quoting. The first row wins."""

@@ -8,7 +8,8 @@ from replaystate.replay import item_ids
 from replaystate.replay.destination import Destination
 from replaystate.replay.outcomes import RepairKind
 from replaystate.replay.records import Sent, Turn
-from replaystate.wires.message import Kind, Message
+from replaystate.wires.gateways import with_sentinel_detail
+from replaystate.wires.message import Kind, Message, Part
 from replaystate.wires.shapes import without
 from replaystate.wires.state import SENTINEL, Holder, Piece, put_field, readable_values
 
@@ -60,7 +61,7 @@ class Repairer:
     def _pair_item_ids(self, draft: Draft) -> None:
         """An id ties an item to its reasoning, so a turn has all its ids or none."""
         message, rule = draft.message, self._to.profile.item_ids
-        has_ids = any(map(item_ids.is_removable, message.parts))
+        has_ids = any(part.item_id and part.kind is not Kind.COMPACTION for part in message.parts)
         if message.refers or not (has_ids or any(piece.id for piece in draft.pieces)):
             return
         if rule == "absent" or draft.lost_state:
@@ -74,9 +75,10 @@ class Repairer:
             is_tied = bool(draft.pieces) and all(piece.id for piece in draft.pieces)
             may_stay = is_tied and item_ids.are_intact(message, None)
         if not may_stay:
-            paired = rule == "paired"
-            draft.message, draft.pieces = item_ids.remove(message, draft.pieces, paired=paired)
-            self.done[RepairKind.ITEM_IDS_REMOVED] = None
+            draft.message, pieces = item_ids.remove(self._to, message, draft.pieces)
+            if (draft.message.parts, pieces) != (message.parts, draft.pieces):
+                self.done[RepairKind.ITEM_IDS_REMOVED] = None
+            draft.pieces = pieces
 
     def _lead_with_reasoning(self, draft: Draft) -> None:
         if not (self._to.profile.placeholder and draft.pieces):
@@ -97,6 +99,10 @@ class Repairer:
             self.sent |= Sent.BARE_TURN.value
 
     def _add_sentinel(self, draft: Draft) -> None:
+        if self._to.profile.signs_every_part and not any(piece.opaque for piece in draft.pieces):
+            parts = [p for p in draft.message.parts if p.kind is not Kind.CALL and not p.is_blank]
+            if parts:
+                self._sign(draft, parts)
         calls = draft.message.calls
         if not calls:
             return
@@ -110,11 +116,16 @@ class Repairer:
         if not self._to.profile.sentinel:
             self.sent |= Sent.UNSIGNED_CALL.value
             return
-        signed = replace(
-            calls[0], block=put_field(calls[0].block, self._to.wire.sentinel_path, SENTINEL)
-        )
-        parts = [signed if part is calls[0] else part for part in draft.message.parts]
-        draft.message = draft.message.with_parts(parts)
+        if not self._to.profile.sentinel_in_details:
+            self._sign(draft, calls[:1])
+            return
+        draft.pieces = with_sentinel_detail(draft.message, draft.pieces)
+        self.done[RepairKind.SENTINEL] = None
+
+    def _sign(self, draft: Draft, unsigned: list[Part]) -> None:
+        path, parts = self._to.wire.sentinel_path, draft.message.parts
+        signed = {id(p): replace(p, block=put_field(p.block, path, SENTINEL)) for p in unsigned}
+        draft.message = draft.message.with_parts([signed.get(id(part), part) for part in parts])
         self.done[RepairKind.SENTINEL] = None
 
 

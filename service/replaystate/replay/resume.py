@@ -1,5 +1,6 @@
 """Folds a request, going on from the longest prefix of it that the thread has seen."""
 
+from dataclasses import replace
 from hashlib import sha256
 from secrets import token_bytes
 from typing import NamedTuple
@@ -101,7 +102,6 @@ def _destination(
         cured,
         options,
         Setting.of(preamble),
-        preamble.stateless,
-        preamble.upstreams,
+        replace(preamble, system=None, tools=()),
         book,
     )

@@ -54,12 +54,12 @@ class Sighting:
     def has_unknown_state(self, lookup: Lookup) -> bool:
         """A signature in a call id does not count, since clients mangle ids."""
         pieces = self.message.pieces
-        is_opaque = any(piece.opaque and piece.path != IN_CALL_ID for piece in pieces)
-        return is_opaque and not any(map(lookup.has, self.message.opaque))
+        is_private = any(piece.is_private and piece.path != IN_CALL_ID for piece in pieces)
+        return is_private and not any(map(lookup.has, self.state_marks()))
 
     def is_uncaptured(self, lookup: Lookup) -> bool:
         """Whether its own state, opaque or plain, shows it to be an answer that Capture missed."""
-        if self.message.opaque:
+        if any(piece.is_private for piece in self.message.pieces):
             return self.has_unknown_state(lookup)
         mark = derived.inline_mark(self.message)
         return bool(mark) and not lookup.has(mark)

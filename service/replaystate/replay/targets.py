@@ -22,6 +22,7 @@ _BEDROCK_VENDOR = re.compile(
     r"^(?:[a-z-]+\.)?(?:(?:anthropic|amazon|openai|meta|mistral|moonshot|moonshotai|minimax|qwen"
     r"|zai|google|cohere|xai|nvidia|writer)\.|(deepseek)\.)"
 )
+_RESELLER = re.compile(r"^[a-z_-]+?[-:_](?=(?:claude|gemini)-)")
 _RELEASE = re.compile(
     r"(?:[-@]20\d\d-?\d\d-?\d\d|-latest)?(?:-v\d+:\d+(?::\w+)?|-\d:\d)?"
     r"(?::(?:free|thinking|nitro|floor|online|exacto|beta))?$"
@@ -85,5 +86,6 @@ def model_name(model: str) -> str:
     if route.endswith("application-inference-profile"):
         return f"application-inference-profile-{name}"
     name = _BEDROCK_VENDOR.sub(lambda vendor: f"{vendor[1]}-" if vendor[1] else "", name)
+    name = _RESELLER.sub("", name)
     name = _RELEASE.sub("", name, count=1)
     return name.replace(".", "-") if name.startswith("claude") else name

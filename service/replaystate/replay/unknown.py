@@ -7,21 +7,30 @@ from replaystate.replay.index import Lookup
 from replaystate.replay.outcomes import Action, Reason
 from replaystate.replay.sighting import Match
 from replaystate.wires.message import Message
-from replaystate.wires.state import Holder, reasoning_of
+from replaystate.wires.state import Holder, Piece, reasoning_of
 
 
 def decide_unknown(match: Match, to: Destination, lookup: Lookup) -> Decision:
     message = match.seen.message
     if not message.pieces:
-        # A client may know what an unknown target needs, so there its placeholders stay.
-        trusted = to.options.keep_unknown_state and not to.profile.family and not to.cured.learned
-        return Decision(None, pieces=list(filter(to.reads, message.fillers)) if trusted else [])
+        return Decision(None, pieces=_needed_fillers(message, to))
     if any(map(lookup.has, match.seen.state_marks())):  # Captured, and on another turn.
         changed = match.turn is not None and match.turn.carrier != match.seen.carrier
         return Decision(Action.DROPPED, Reason.CARRIER_CHANGED if changed else Reason.AMBIGUOUS)
     if any(piece.is_private for piece in message.pieces):
         return _private(message, to)
     return _plain(message, to)
+
+
+def _needed_fillers(message: Message, to: Destination) -> list[Piece]:
+    """A client's placeholders stay where it may know better what the target needs."""
+    if not to.options.keep_unknown_state:
+        return []
+    if not to.profile.family and not to.cured.learned:
+        return list(filter(to.reads, message.fillers))
+    # The service never writes a thinking block, and some of Claude's imitators want an empty one.
+    blocks = [piece for piece in message.fillers if piece.shape == "thinking"]
+    return [] if to.profile.needs_blob else list(filter(to.reads, blocks))
 
 
 def _private(message: Message, to: Destination) -> Decision:

@@ -7,7 +7,7 @@ from replaystate.wires.base import Answer, Path, Preamble, Wire
 from replaystate.wires.exact_json import Json, Object, dump, parse_nested
 from replaystate.wires.message import Kind, Part
 from replaystate.wires.reading import MessageReader
-from replaystate.wires.shapes import index_at, object_at, objects_at, text_at, without
+from replaystate.wires.shapes import index_at, object_at, objects_at, text_at, value_at, without
 from replaystate.wires.state import block_shape
 
 _GROWING = frozenset({"text", "thinking", "signature", "partial_json", "content"})
@@ -20,7 +20,12 @@ class AnthropicMessages(Wire):
 
     def preamble(self, fields: Object) -> Preamble:
         system = self.blocks({"content": fields.get("system")})
-        return Preamble(system, tuple(objects_at(fields, "tools")))
+        return Preamble(
+            system,
+            tuple(objects_at(fields, "tools")),
+            is_fragment=value_at(fields, ("thread", "type")) == "continue",
+            resumes=bool(value_at(fields, ("resumption", "token"))),
+        )
 
     def blocks(self, item: Object) -> list[Object]:
         if item.get("tool_calls"):
@@ -73,7 +78,10 @@ class AnthropicMessages(Wire):
             raise self.foreign("content")
 
         def rebuild(choices: list[list[Json]]) -> Object:
-            return response | {"content": choices[0][0]["content"]}
+            public = response | {"content": choices[0][0]["content"]}
+            if cut := objects_at(response, "incomplete_content"):
+                public["incomplete_content"] = [block for block in cut if "thinking" not in block]
+            return public
 
         message = {"role": "assistant", "content": response["content"]}
         return Answer([[message]], rebuild, text_at(response, "model"))
@@ -98,6 +106,8 @@ class AnthropicMessages(Wire):
                     if (block := blocks.get(index_at(event, "index"))) is None:
                         return None
                     _continue(block, object_at(event, "delta"))
+                case "content_block_stop" if event.get("incomplete"):
+                    blocks.pop(index_at(event, "index"), None)
                 case "message_delta":
                     response |= object_at(event, "delta") | without(event, "type", "delta", "usage")
                     usage |= {k: v for k, v in object_at(event, "usage").items() if v is not None}
@@ -146,4 +156,7 @@ class AnthropicMessages(Wire):
 def _continue(block: Object, delta: Object) -> None:
     if delta.get("type") == "citations_delta":
         delta = {"citations": [delta.get("citation")]}
+    elif delta.get("type") in ("thinking_delta", "signature_delta"):
+        # They also carry figures, which the block must not take back.
+        delta = {key: delta[key] for key in ("thinking", "signature") if key in delta}
     fragments.absorb(block, without(delta, "type"), _GROWING)

@@ -40,6 +40,8 @@ class Preamble:
     tools: tuple[Object, ...] = ()
     stateless: bool = False  # The provider will not look items up by id.
     upstreams: tuple[str, ...] = ()  # The only providers that a gateway may use.
+    is_fragment: bool = False  # The provider holds the history before this one.
+    resumes: bool = False  # The history ends in a paused answer, which must return as it is.
 
 
 class Wire(ABC):
@@ -102,6 +104,10 @@ class Wire(ABC):
         """Undo a merge of texts, unless something belongs to the whole, as citations do."""
         is_bare = part.block.keys() - {"type"} == {"text"}
         return [self.with_text(part, text) for text in part.cut(sizes)] if is_bare else [part]
+
+    def without_item_id(self, part: Part) -> Part:
+        """The same part if it has no id, or is refused without it."""
+        return part
 
     @abstractmethod
     def call_id_path(self, block: Object) -> Path: ...

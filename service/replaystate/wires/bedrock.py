@@ -8,9 +8,11 @@ from replaystate.wires.base import Answer, Path, Preamble, Wire
 from replaystate.wires.errors import MalformedState
 from replaystate.wires.exact_json import Json, Object, dump, parse_nested
 from replaystate.wires.message import Kind, Part
-from replaystate.wires.shapes import index_at, object_at, objects_at, text_at, without
+from replaystate.wires.shapes import index_at, object_at, objects_at, text_at, value_at, without
+from replaystate.wires.state import put_field
 
 _GROWING = frozenset({"text", "signature", "input"})
+_IMAGE_BYTES = ("image", "source", "bytes")
 
 
 class BedrockConverse(Wire):
@@ -18,6 +20,10 @@ class BedrockConverse(Wire):
     roles = frozenset({"user", "assistant", "system"})
     shapes = frozenset({"reasoningText", "signedReasoningText", "redactedContent"})
     takes_strings = False
+
+    def check_request(self, fields: Object, *, has_history: bool) -> None:
+        is_managed_prompt = "promptVariables" in fields and fields.get("messages") is None
+        super().check_request(fields, has_history=has_history or is_managed_prompt)
 
     def preamble(self, fields: Object) -> Preamble:
         tools = objects_at(object_at(fields, "toolConfig"), "tools")
@@ -128,6 +134,8 @@ def _as_block(delta: Object) -> Object:
         return {"citations": [delta["citation"]]}
     if type(delta.get("toolResult")) is list:
         return {"toolResult": {"content": delta["toolResult"]}}
+    if "bytes" in (source := object_at(object_at(delta, "image"), "source")):
+        return {"image": {"source": {"bytes": [text_at(source, "bytes")]}}}
     reasoning = object_at(delta, "reasoningContent")
     if "redactedContent" in reasoning:
         return {"reasoningContent": {"redactedContent": [text_at(reasoning, "redactedContent")]}}
@@ -141,16 +149,18 @@ def _whole(block: Object) -> Object:
         cited = {"content": [{"text": text_at(block, "text")}], "citations": block["citations"]}
         return {"citationsContent": cited}
     if chunks := object_at(block, "reasoningContent").get("redactedContent"):
-        return {"reasoningContent": {"redactedContent": _join_base64(chunks)}}
+        return {"reasoningContent": {"redactedContent": _join_base64("redactedContent", chunks)}}
+    if type(chunks := value_at(block, _IMAGE_BYTES)) is list:
+        return put_field(block, _IMAGE_BYTES, _join_base64("bytes", chunks))
     return block
 
 
-def _join_base64(chunks: list[str]) -> str:
+def _join_base64(key: str, chunks: list[Json]) -> Json:
     """Each fragment is encoded on its own, so they join as bytes and not as text."""
     if len(chunks) == 1:
         return chunks[0]
     try:
         data = b"".join(base64.b64decode(chunk, validate=True) for chunk in chunks)
-    except ValueError:
-        raise MalformedState("redactedContent", "must be base64") from None
+    except (TypeError, ValueError):
+        raise MalformedState(key, "must be base64") from None
     return base64.b64encode(data).decode()

@@ -36,6 +36,7 @@ class OpenAIChat(Wire):
             "extra_content",
             "thought_signature",
             "thought_signatures",
+            "response_thought_signature",
             "call_id",
         }
     )

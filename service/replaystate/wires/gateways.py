@@ -1,9 +1,12 @@
-"""Which provider stands behind a gateway, in OpenRouter's terms."""
+"""OpenRouter's additions to the formats that it relays."""
 
 import re
 
 from replaystate.wires.exact_json import Object
+from replaystate.wires.message import Message
+from replaystate.wires.state import SENTINEL, Holder, Piece
 
+_DETAILS = ("reasoning_details",)
 _SLUGS = {"google": "googlevertex"}  # Where an answer's name is not the request's slug.
 
 
@@ -20,6 +23,22 @@ def pinned_upstreams(fields: Object) -> tuple[str, ...]:
         routing.get("allow_fallbacks") is False and routing.get("order")
     )
     return tuple(_slug(name) for name in names if type(name) is str) if type(names) is list else ()
+
+
+def with_sentinel_detail(message: Message, pieces: list[Piece]) -> list[Piece]:
+    """The pieces, with Gemini's sentinel for the first call after any other details."""
+    own = [piece.value for piece in pieces if piece.path == _DETAILS]
+    entries = own[0] if own else message.shell.get(*_DETAILS)
+    sentinel = {
+        "type": "reasoning.encrypted",
+        "data": SENTINEL,
+        "id": message.calls[0].call_id,
+        "format": "google-gemini-v1",
+        "index": 0,
+    }
+    others = [e for e in entries if e != sentinel] if type(entries) is list else []
+    details = Piece.of(Holder.MESSAGE, _DETAILS, [*others, sentinel])
+    return [*(piece for piece in pieces if piece.path != _DETAILS), details]
 
 
 def _slug(name: str) -> str:

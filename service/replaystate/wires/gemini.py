@@ -17,6 +17,7 @@ from replaystate.wires.shapes import (
     text_at,
     value_at,
     without,
+    without_nulls,
 )
 
 _SIGNATURE = "thoughtSignature"
@@ -96,6 +97,8 @@ class Gemini(Wire):
                 return None
             response |= event
             for candidate in objects_at(event, "candidates"):
+                if "finish_reason" in candidate:  # An SDK's dump, and not what the provider sent.
+                    raise self.foreign("finish_reason")
                 index = index_at(candidate, "index")
                 candidates.setdefault(index, {}).update(candidate)
                 for part in self.blocks(object_at(candidate, "content")):
@@ -132,6 +135,7 @@ class _Parts:
         self.open_call: Object | None = None
 
     def add(self, part: Object) -> None:
+        part = without_nulls(part)
         if "functionCall" in part:
             self._add_call(part)
         elif part.keys() <= {"text", "thought", _SIGNATURE}:

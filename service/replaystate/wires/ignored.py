@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from replaystate.wires.exact_json import Object
 from replaystate.wires.shapes import value_at
 
-_PLACES = (("input_transformations",), ("additionalModelResponseFields", "input_transformations"))
 _REASONS = (
     "model_mismatch",
     "organization_mismatch",
@@ -20,8 +19,15 @@ _REASONS = (
 
 def ignored_reasoning(response: Object) -> Iterator[str]:
     """The reason for each ignored item. They become metric labels, so a new one is `other`."""
-    for path in _PLACES:
-        entries = value_at(response, path)
+    choices = response.get("choices")
+    first = choices[0] if type(choices) is list and choices else None
+    holders = (
+        response,
+        response.get("additionalModelResponseFields"),
+        value_at(first, ("message", "provider_specific_fields")),
+    )
+    for holder in holders:
+        entries = value_at(holder, ("input_transformations",))
         for entry in entries if type(entries) is list else ():
             kind, action, reason = (value_at(entry, (key,)) for key in ("type", "action", "reason"))
             if kind == "thinking_dropped" or (kind, action) == ("reasoning", "removed"):

@@ -53,6 +53,10 @@ class Part:
     def is_blank(self) -> bool:
         return self.kind is Kind.TEXT and not self.text
 
+    @property
+    def is_compaction(self) -> bool:
+        return self.block.get("type") == "compaction"
+
     def cut(self, sizes: list[int]) -> list[str]:
         """The text, cut after each of these counts of visible characters."""
         if _THINK in self.text:

@@ -75,7 +75,7 @@ def _precedes(piece: Piece, part: Part, offset: int, rank: int, *, by_id: bool) 
     if piece.holder is Holder.HOSTED:
         return part.size > 0
     is_issued = part.kind is Kind.HOSTED or (part.is_blank and bool(part.item_id))
-    return part.size > 0 or (is_issued and piece.rank <= rank)
+    return part.size > 0 or part.kind is Kind.CALL or (is_issued and piece.rank <= rank)
 
 
 def _sits_on(piece: Piece, part: Part, offset: int, rank: int) -> bool:

@@ -20,7 +20,22 @@ _PLACEHOLDER = Piece.of(
 )
 _CIPHERTEXT = "reasoning.encrypted_content"
 _CALLS = frozenset({"function_call", "custom_tool_call"})
-_CLIENT_ENDINGS = ("_call_output", "_approval_response", "additional_tools", "compaction_trigger")
+_ID_OPTIONAL = _CALLS | {
+    "",
+    "message",
+    "web_search_call",
+    "local_shell_call",
+    "shell_call",
+    "apply_patch_call",
+    "tool_search_call",
+}
+_CLIENT_ENDINGS = (
+    "configuration_update",
+    "_call_output",
+    "_approval_response",
+    "additional_tools",
+    "compaction_trigger",
+)
 
 
 class OpenAIResponses(Wire):
@@ -62,8 +77,9 @@ class OpenAIResponses(Wire):
         kind = text_at(item, "type")
         if not kind and not item.get("id"):
             raise self.foreign("type")
-        if kind == "shell_call_output" and text_at(item, "id").startswith("sho_"):
-            return True  # A hosted shell's output is part of the answer.
+        is_hosted_shell = kind == "shell_call_output" and text_at(item, "id").startswith("sho_")
+        if is_hosted_shell or kind == "clock_call_output" or item.get("execution") == "server":
+            return True  # The provider ran the tool, so its output is part of the answer.
         client_search = kind == "tool_search_output" and item.get("execution") == "client"
         return not kind.endswith(_CLIENT_ENDINGS) and not client_search
 
@@ -123,8 +139,21 @@ class OpenAIResponses(Wire):
         if any(entry.get("annotations") for entry in super().blocks(part.block)):
             return [part]
         first, *rest = part.cut(sizes)
-        unnamed = replace(part, block=without(part.block, "id"))
+        unnamed = self.without_item_id(part)
         return [self.with_text(part, first), *(self.with_text(unnamed, text) for text in rest)]
+
+    def tidy(self, block: Object) -> Object:
+        """An SDK's dump of an answer has these as null, which OpenAI refuses."""
+        unset = [key for key in ("status", "content") if block.get(key, "") is None]
+        return without(block, *unset) if unset else block
+
+    def without_item_id(self, part: Part) -> Part:
+        is_optional = (
+            part.kind is not Kind.REFERENCE and text_at(part.block, "type") in _ID_OPTIONAL
+        )
+        if not (part.item_id and is_optional):
+            return part
+        return replace(part, block=without(part.block, "id"), item_id="")
 
     def call_id_path(self, block: Object) -> Path:
         return ("call_id",)

@@ -37,6 +37,11 @@ def without(node: Object, *keys: str) -> Object:
     return {key: value for key, value in node.items() if key not in keys}
 
 
+def without_nulls(node: Object) -> Object:
+    """SDKs write null for every field that is not set."""
+    return {key: value for key, value in node.items() if value is not None}
+
+
 def value_at(node: Json, path: tuple[str, ...]) -> Json:
     for key in path:
         node = node.get(key) if type(node) is dict else None

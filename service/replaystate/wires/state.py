@@ -28,6 +28,7 @@ OPAQUE_KEYS = frozenset(
         "thoughtSignature",
         "thought_signature",
         "thought_signatures",
+        "response_thought_signature",
     }
 )
 READABLE_KEYS = frozenset(
@@ -53,6 +54,7 @@ TEXT_FIELDS = (
     "encrypted_content",
     "thoughtSignature",
     "thought_signature",
+    "response_thought_signature",
 )
 LIST_FIELDS = ("reasoning_details", "thinking_blocks", "reasoning_items", "thought_signatures")
 _NESTING_FIELDS = (
@@ -62,7 +64,8 @@ _NESTING_FIELDS = (
     "functionCall",
     "function_call",
 )
-_FIELDS = frozenset((*TEXT_FIELDS, *LIST_FIELDS, *_NESTING_FIELDS))
+_NESTING_LISTS = ("images", "server_side_tool_invocations")
+_FIELDS = frozenset((*TEXT_FIELDS, *LIST_FIELDS, *_NESTING_FIELDS, *_NESTING_LISTS))
 _BLOCK_TYPES = frozenset({"thinking", "redacted_thinking", "reasoning_content"})
 _SIGNATURE_LOOK = re.compile(r"(?=.*[A-Z0-9])[\w+/=-]{16,}")
 
@@ -163,6 +166,12 @@ def _split_field(key: str, value: Json) -> tuple[Json, list[tuple[tuple[str, ...
             e for e in value if type(e) is dict and e.get("type") == "reasoning.server_tool_call"
         ]
         return runs, [] if len(runs) == len(value) else [((), value)]
+    if key in _NESTING_LISTS:
+        if type(value) is not list:
+            return value, []
+        split = [take_fields(entry) if type(entry) is dict else (entry, []) for entry in value]
+        found = [((str(at), *path), v) for at, (_, own) in enumerate(split) for path, v in own]
+        return [public for public, _ in split], found
     if key not in _NESTING_FIELDS:
         return None, [((), value)]
     if type(value) is not dict:
@@ -174,9 +183,14 @@ def _split_field(key: str, value: Json) -> tuple[Json, list[tuple[tuple[str, ...
 
 
 def put_field(node: Object, path: tuple[str, ...], value: Json) -> Object:
-    key = path[0]
-    if len(path) > 1:
-        inner = node.get(key)
+    """A copy with the value at this path. A path into a list entry that is gone changes nothing."""
+    key, inner = path[0], node.get(path[0])
+    if key in _NESTING_LISTS:
+        at = int(path[1])
+        if type(inner) is not list or at >= len(inner) or type(inner[at]) is not dict:
+            return node
+        value = [*inner[:at], put_field(inner[at], path[2:], value), *inner[at + 1 :]]
+    elif len(path) > 1:
         value = put_field(inner if type(inner) is dict else {}, path[1:], value)
     return node | {key: value}
 
