@@ -50,7 +50,7 @@ class Referee:
             return
         turns = [entry for entry in history if isinstance(entry, Turn) and not entry.is_orphan]
         for finding in exchange.findings:
-            if finding.fate is Fate.WITHHELD:
+            if finding.fate in (Fate.WITHHELD, Fate.FOREGONE):
                 continue
             if finding.fate is Fate.TOLERATED:
                 self.foul("foreign or changed", finding.path)

@@ -72,8 +72,8 @@ def play_served(seeds):
     return result
 
 
-def kept(counts):
-    return counts[Fate.ACCEPTED] / (counts[Fate.ACCEPTED] + counts[Fate.WITHHELD])
+def kept(counts, missing=(Fate.WITHHELD,)):
+    return counts[Fate.ACCEPTED] / sum(counts[fate] for fate in (Fate.ACCEPTED, *missing))
 
 
 def _play_cohort(seeds):
@@ -89,8 +89,12 @@ def _report(served, keeper, dropper):
     for name, result in ("replaystate", served), ("Keeps all", keeper), ("Drops all", dropper):
         figures = " | ".join(f"{result.counts[column]:,}" for column in columns)
         print(f"| {name} | {figures} | {kept(result.counts):.2%} |")
-    for title, name in ("Before any mishap", "calm"), ("Captured state", "captured"):
-        print(f"{title}: {kept(served.part(name)):.2%} kept; {_listed(served.part(name))}")
+    parts = served.part("calm"), served.part("captured"), served.counts
+    for title, counts in zip(("Before any mishap", "Captured", "All"), parts, strict=True):
+        fates = _listed({fate: counts[fate] for fate in Fate})
+        strictly = kept(counts, (Fate.WITHHELD, Fate.FOREGONE))
+        print(f"{title}: {kept(counts):.2%} kept, {strictly:.2%} counting foregone; {fates}")
+    print(f"Steps before any mishap: {served.part('calm')['answered']:,}")
     print(f"Rejected after: {_listed(served.part('rejected after'))}")
     print(f"Not restored: {_listed(served.part('reason'))}")
     print(f"Events: {_listed(served.events)}")

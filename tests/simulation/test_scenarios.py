@@ -77,7 +77,6 @@ def test_a_correction_follows_the_models_own_items_across_a_restart(providers):
         threads = [Thread(service, providers, f"case-{n}") for n in range(len(cases))]
         corrections = [_correct(service, t, *case) for t, case in zip(threads, cases, strict=True)]
         service.restart()
-        misplaced = []
         for thread, (model, _), added in zip(threads, cases, corrections, strict=True):
             answer = thread.history[1].answer
             sent = thread.ask(model, Reply(calls=[Call("read")]))
@@ -90,12 +89,10 @@ def test_a_correction_follows_the_models_own_items_across_a_restart(providers):
             if model.wire not in ("gemini", "openai_chat"):  # There, state is a field of the text.
                 assert own.index(answer.token) < own.index(answer.text), model
             assert items[-len(added) :] == added, model
-            if sent.items[-2] == PLACEHOLDER_ITEM:
-                misplaced.append(model)
+            assert sent.items[-2] != PLACEHOLDER_ITEM, "it parts the call from its result"
 
             thread.history.append(User("Go on."))
             assert [f.fate for f in thread.ask(model, Reply()).findings] == [Fate.ACCEPTED] * 2
-    assert misplaced == [], "a placeholder parts the synthetic call from its result"
 
 
 def _correct(service, thread, model, kind):

@@ -169,6 +169,14 @@ def test_rule(providers, request, model, change, expected):
         assert [found.reason or found.fate for found in received.exchange.findings] == expected
 
 
+@pytest.mark.parametrize(("keeps_state", "fate"), [(True, "tolerated"), (False, "foregone")])
+def test_another_vendors_plain_text_is_counted_apart(providers, keeps_state, fate):
+    replay = Replay(R1, [User("Hello.")])
+    turn = send(providers, replay, Reply(calls=[])).turn(R1, Reply(), keeps_state)
+    replay = Replay(OSS, [*replay.history, turn, User("Again.")])
+    assert send(providers, replay, Reply()).exchange.fates == [fate]
+
+
 def test_a_look_alike_of_an_accepted_turn_is_not_withheld(providers):
     reply, replay = Reply(calls=[Call("poll")]), Replay(GEMINI, [User("Wait.")])
     turn = send(providers, replay, reply).turn(GEMINI, reply, keeps_state=True)

@@ -19,6 +19,8 @@ class Fate(StrEnum):
     """The cause of an error."""
     WITHHELD = "withheld"
     """Missing from the request, and would have been accepted."""
+    FOREGONE = "foregone"
+    """Missing from the request, and another vendor's plain text: it would have been tolerated."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,8 @@ class Audit:
             fate = Fate.IGNORED if reason else Fate.TOLERATED
             if answer and not reason:
                 self._retract_conflicts(answer, place)
-                if self._is_own(answer) and self._ledger.carries(turn, answer):
+                is_native = self._is_own(answer) and not self._provider.is_foreign_text(answer)
+                if is_native and self._ledger.carries(turn, answer):
                     fate = Fate.ACCEPTED
         self.findings.append(Finding(number, fate, answer, state.path, reason or ""))
         self._last_sent = state.token
@@ -92,7 +95,8 @@ class Audit:
         places = [place, *(replace(place, previous=last.token) for last in self._withheld[-1:])]
         for answer in self._ledger.origins(turn, self.cue):
             if self._is_own(answer) and any(self._would_read(answer, each) for each in places):
-                self.findings.append(Finding(number, Fate.WITHHELD, answer))
+                fate = Fate.FOREGONE if self._provider.is_foreign_text(answer) else Fate.WITHHELD
+                self.findings.append(Finding(number, fate, answer))
                 self._withheld.append(answer)
                 return
 

@@ -1,6 +1,7 @@
 """Bedrock Converse, for Claude and for the other models that reason there."""
 
 import json
+import re
 import struct
 import zlib
 from collections.abc import Iterator
@@ -113,6 +114,10 @@ class Bedrock(Provider):
             raise ProviderError("The reasoning was created for a different account or model.")
         return None
 
+    def is_foreign_text(self, answer: Answer) -> bool:
+        is_plain = answer.token == answer.reasoning
+        return is_plain and _vendor(answer.model) != _vendor(self.conversation.model)
+
     def mint(self, reply: Reply, reasoning: str) -> tuple[str, str | None]:
         if self._claude:
             return self._claude.mint(reply, reasoning, self.ledger)
@@ -192,6 +197,10 @@ class Bedrock(Provider):
         body = headers + json.dumps(payload).encode()
         prelude = struct.pack(">II", len(body) + 16, len(headers))
         return _with_checksum(_with_checksum(prelude) + body)
+
+
+def _vendor(model: str) -> str:
+    return re.sub(r"^(.*/)?((us|eu|apac|global)\.)?", "", model).partition(".")[0]
 
 
 def _with_checksum(data: bytes) -> bytes:

@@ -44,6 +44,10 @@ class Provider(ABC):
     def weigh(self, state: State, origin: Answer | None, place: Place) -> str | None:
         """Returns None if the state is read, or why it is ignored. Raises if it is rejected."""
 
+    def is_foreign_text(self, answer: Answer) -> bool:
+        """Whether the answer's state is plain text by a model of another vendor."""
+        return False
+
     @abstractmethod
     def mint(self, reply: Reply, reasoning: str) -> tuple[str, str | None]:
         """The readable reasoning that the client gets to see, and the token of the new state."""
