@@ -7,9 +7,13 @@ GO_DEBS := golang-google-grpc-dev golang-google-protobuf-dev golang-google-genpr
 	golang-github-golang-protobuf-1-5-dev golang-github-hashicorp-golang-lru-v2-dev \
 	golang-github-aws-aws-sdk-go-v2-dev golang-github-aws-smithy-go-dev golang-golang-x-net-dev \
 	golang-golang-x-sys-dev golang-golang-x-text-dev protoc-gen-go protoc-gen-go-grpc
-GO_APT := apt-get -qq -o Dir::Etc::SourceList=$(CURDIR)/$(GO_CLIENT)/debian.list \
+GO_APT := apt-get -qq -o Dir::Etc::SourceList=$(GO_DEBIAN)/apt/sources.list \
 	-o Dir::Etc::SourceParts=/dev/null -o Dir::State::Lists=$(GO_DEBIAN)/apt \
 	-o Dir::Cache=$(GO_DEBIAN)/apt
+# The mirror from which this machine gets its own Debian release.
+GO_MIRROR = . /etc/os-release && apt-get indextargets --no-release-info --format '$$(REPO_URI)' \
+	"Release: $$VERSION_CODENAME" | grep -m1 '/debian/$$'
+GO_KEYRING := /usr/share/keyrings/debian-archive-keyring.gpg
 GO_STUBS := module=replaystate,Mreplaystate/v1/replaystate.proto=replaystate/pb
 GO_TOOL := GO111MODULE=off GOPATH=$(GO_PATH) $(GO)
 GO_SOURCES := $(wildcard $(GO_CLIENT)/*.go $(GO_CLIENT)/*/*.go tests/clients/drivers/go/*.go)
@@ -31,6 +35,8 @@ $(GO):
 $(GO_DEBIAN)/.installed: $(GO_CLIENT)/go.mod | $(GO)
 	rm -rf $(GO_DEBIAN)
 	mkdir -p $(GO_DEBIAN)/apt/partial
+	mirror=$$($(GO_MIRROR)) || { echo "The Go tools need Debian's apt sources." >&2; exit 1; }; \
+		echo "deb [signed-by=$(GO_KEYRING)] $$mirror trixie main" > $(GO_DEBIAN)/apt/sources.list
 	$(GO_APT) update
 	cd $(GO_DEBIAN)/apt && $(GO_APT) download $(GO_DEBS) && \
 		for deb in *.deb; do dpkg-deb --extract $$deb .. || exit; done
