@@ -4,7 +4,7 @@ import functools
 import json
 import os
 import subprocess
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -86,9 +86,13 @@ class Rig(ExitStack):
         command = [PEERS_PYTHON, "-m", "bench.workers.peers", self.postgres.create_database()]
         return self.worker(command)
 
-    def new_service(self, *args):
-        """A service on a new database, not yet started."""
-        return Service(*args, database_url=self.postgres.create_database())
+    def new_service(self):
+        """A context manager for a service on a new database."""
+        return _running(Service(database_url=self.postgres.create_database()))
+
+    def replica(self, *args):
+        """A context manager for another replica of `service`."""
+        return _running(self.service.replica(*args))
 
     def worker(self, command, **env):
         return self.enter_context(closing(Worker(command, env)))
@@ -96,3 +100,13 @@ class Rig(ExitStack):
     async def alternate(self, sides, turns, rounds=None):
         rounds = rounds if rounds and self.scale.divisor == 1 else self.scale.rounds
         return await timing.alternate(sides, self.scale(turns), rounds, self.scale.steps)
+
+
+@contextmanager
+def _running(service):
+    with service:
+        try:
+            yield service
+        except Exception as error:
+            error.add_note(f"The log of the service at {service.address}:\n{service.log()}")
+            raise

@@ -33,7 +33,7 @@ class Cold(Ours):
 async def run(rig):
     service = rig.service
     others = [Rpcs(service).fill(PLAIN, 80) for _ in range(4)]
-    with service.replica("--cache-mib", 1) as replica:
+    with rig.replica("--cache-mib", 1) as replica:
         ours = {
             "Client, cold": Cold(replica, SyncCalls, service, others),
             "Plain RPCs, cold": Cold(replica, Rpcs, service, others),

@@ -37,7 +37,7 @@ async def _measure(rig, workload, turns):
 
     cold, peaks = Samples(), []
     for _ in range(min(_COLD_REPLICAS, rig.scale.rounds)):
-        with service.replica() as replica:
+        with rig.replica() as replica:
             side = Ours(replica, Rpcs, workload)
             await side.run([side.open(1)], 1)  # Connects, and pays for what happens only once.
             before = psutil.Process(replica.process.pid).memory_info().rss

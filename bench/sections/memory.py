@@ -27,7 +27,7 @@ async def run(rig):
     await _store(rig.service, threads)
     rows = []
     for budget in BUDGETS_MIB:
-        with rig.service.replica("--cache-mib", budget) as replica:
+        with rig.replica("--cache-mib", budget) as replica:
             idle = peak_memory(replica)
             side = Ours(replica, AsyncCalls)
             for start in [*range(0, len(threads), _AT_ONCE)] * 2:
