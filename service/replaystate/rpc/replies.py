@@ -1,6 +1,8 @@
 """Encodes the core's results as replies."""
 
 import functools
+from collections.abc import Callable
+from typing import TypeVar
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
@@ -10,7 +12,11 @@ from replaystate.v1 import replaystate_pb2 as pb
 RESUME_MISSED = pb.PrepareResponse(resume_missed=True).SerializeToString()
 
 _REQUEST_TAG = pb.PrepareResponse.REQUEST_FIELD_NUMBER << 3 | 2  # Length-delimited.
-_CACHED_ENTRIES = 1 << 15
+_CACHED_ENTRIES = 1 << 13
+_CACHED_BLOCKS = 1 << 10
+_BLOCK_ENTRIES = 64
+
+T = TypeVar("T")
 
 
 def prepare_reply(prepared: replay.Prepared, receipt: bytes, *, observed: bool) -> bytes:
@@ -24,8 +30,8 @@ def prepare_reply(prepared: replay.Prepared, receipt: bytes, *, observed: bool) 
             _varint(len(prepared.request)),
             prepared.request,
             rest.SerializeToString(),
-            *map(_outcome, prepared.outcomes),
-            *map(_repair, prepared.repairs),
+            *_encoded(_outcome, prepared.outcomes),
+            *_encoded(_repair, prepared.repairs),
         )
     )
 
@@ -83,6 +89,19 @@ def inspect_reply(inspection: replay.Inspection) -> bytes:
         has_more=inspection.has_more,
         damaged_records=inspection.damaged_records,
     ).SerializeToString()
+
+
+def _encoded(encode: Callable[[T], bytes], entries: list[T]) -> list[bytes]:
+    """Most entries are looked up by the block, since a long thread has thousands."""
+    end = len(entries) - len(entries) % _BLOCK_ENTRIES
+    starts = range(0, end, _BLOCK_ENTRIES)
+    blocks = [_block(encode, tuple(entries[at : at + _BLOCK_ENTRIES])) for at in starts]
+    return [*blocks, *map(encode, entries[end:])]
+
+
+@functools.lru_cache(_CACHED_BLOCKS)
+def _block(encode: Callable[[T], bytes], entries: tuple[T, ...]) -> bytes:
+    return b"".join(map(encode, entries))
 
 
 @functools.lru_cache(_CACHED_ENTRIES)
