@@ -13,7 +13,7 @@ demo: $(VENV)
 	$(BIN)/replaystate demo
 
 run: $(VENV)
-	$(BIN)/replaystate serve
+	$(BIN)/replaystate serve --log-format text
 
 test: $(VENV)
 	$(BIN)/pytest -q -m "not toolchain"

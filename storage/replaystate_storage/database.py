@@ -166,6 +166,9 @@ async def _connect(*arguments: Any, **options: Any) -> "asyncpg.Connection[Recor
             connection: asyncpg.Connection[Record] = await asyncpg.connect(*arguments, **options)
     except OSError:
         raise
+    except asyncpg.UndefinedObjectError as error:
+        # asyncpg sends each parameter that it does not know to Postgres, as a setting.
+        raise ConfigurationError(f"remove a parameter from the database URL: {error}") from None
     except (ValueError, IndexError, OverflowError):
         # The driver's message may quote a piece of the password.
         raise ConfigurationError(

@@ -94,36 +94,47 @@ class ThreadState(Generic[V]):
         self._viewed_version: int | None = None
         self._damaged_at: float | None = None
 
-    async def load(self) -> tuple[V, int, int | None]:
+    async def load(self, long_loads: asyncio.Semaphore) -> tuple[V, int, int | None]:
         """Bring the view up to date. Return it, the database's time, and the last noted use.
 
-        Each page is checked against the view afresh, so a load that is cancelled can be resumed.
+        A view is not in the cache's budget until it is loaded, so `long_loads` limits how many grow
+        past one page at a time. Each page is checked against the view afresh, so a load that is
+        cancelled can be resumed.
         """
         if self._damaged_at and time.monotonic() - self._damaged_at > _RECHECK_DAMAGE_SECONDS:
             self.drop_view()
         cached = self.view
-        while True:
-            rows = await self._database.fetch(
-                SQL["read_thread"],
-                *self.address,
-                self._viewed_records,
-                self._viewed_version,
-                _PAGE_RECORDS,
-                _PAGE_BYTES,
-            )
-            self._head = _Head.of(rows[0])
-            try:
-                view = self._take_page(self._head, rows)
-            except BaseException:
-                self.drop_view()
-                raise
-            if self._viewed_records >= self._head.record_count:
-                break
-        if view is cached:
+        row = await self._load_page()
+        if self._viewed_records < _Head.of(row).record_count:
+            if long_loads.locked() and self.view is not cached:
+                self.drop_view()  # Wait empty-handed.
+            async with long_loads:
+                while self._viewed_records < _Head.of(row).record_count:
+                    row = await self._load_page()
+        assert self.view is not None
+        if self.view is cached:
             self._counters.cache_hits += 1
         else:
             self._counters.cache_misses += 1
-        return view, rows[0]["now"], rows[0]["used_at"]
+        return self.view, row["now"], row["used_at"]
+
+    async def _load_page(self) -> Record:
+        """Add the next records to the view, and return a row with the thread's head."""
+        rows = await self._database.fetch(
+            SQL["read_thread"],
+            *self.address,
+            self._viewed_records,
+            self._viewed_version,
+            _PAGE_RECORDS,
+            _PAGE_BYTES,
+        )
+        self._head = _Head.of(rows[0])
+        try:
+            self._take_page(self._head, rows)
+        except BaseException:
+            self.drop_view()
+            raise
+        return rows[0]
 
     async def append(
         self,
@@ -193,7 +204,7 @@ class ThreadState(Generic[V]):
             self._viewed_records, self._viewed_version = after.record_count, after.version
         return True
 
-    def _take_page(self, head: _Head, rows: list[Record]) -> V:
+    def _take_page(self, head: _Head, rows: list[Record]) -> None:
         was_emptied = head.record_count == 0 and head.version != self._viewed_version
         if was_emptied or rows[0]["after"] != self._viewed_records:
             self.drop_view()
@@ -210,7 +221,6 @@ class ThreadState(Generic[V]):
             self._take_missing(view, head.record_count)
         if self._viewed_records >= head.record_count:
             self._viewed_version = head.version
-        return view
 
     def _take_record(self, view: V, key: SealingKey, row: Record) -> None:
         context = self._cipher.context(row["sequence"], row["identity"], row["lookup"])

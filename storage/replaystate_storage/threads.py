@@ -20,6 +20,7 @@ from replaystate_storage.thread_state import Counters, ThreadState, V
 
 _ENTRY_BYTES = 2_500  # A cached thread's own objects and cipher, without its view.
 _CACHE_IDLE_SECONDS = 3_600  # So that what another replica erased does not linger in this one.
+_LONG_LOADS_PER_TENANT = 2
 _NOTE_BATCH = 500
 
 _Address = tuple[UUID, bytes]
@@ -64,6 +65,9 @@ class Threads(Generic[V]):
         # A thread in use has one state and one lock, even if the cache has no room for it.
         self._states: WeakValueDictionary[_Address, ThreadState[V]] = WeakValueDictionary()
         self._unnoted_uses: defaultdict[UUID, set[bytes]] = defaultdict(set)
+        self._long_loads: defaultdict[UUID, asyncio.Semaphore] = defaultdict(
+            lambda: asyncio.Semaphore(_LONG_LOADS_PER_TENANT)
+        )
 
     @asynccontextmanager
     async def open(
@@ -151,7 +155,7 @@ class Threads(Generic[V]):
     async def _lock_and_load(self, tenant: Tenant, state: ThreadState[V]) -> tuple[V, int]:
         await state.lock.acquire()
         try:
-            view, now, used_at = await state.load()
+            view, now, used_at = await state.load(self._long_loads[tenant.id])
             idle = timedelta(microseconds=now - (used_at or now))
             if idle > USE_PRECISION:
                 _, thread = state.address

@@ -1,6 +1,7 @@
 """Each method, through real gRPC and Postgres. The rules themselves are tested with the core."""
 
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
@@ -149,6 +150,15 @@ def test_a_deleted_thread_is_empty_and_refuses_older_receipts(service, thread_id
     )
     assert late == ("FAILED_PRECONDITION", "THREAD_DELETED", {})
     assert service.inspect(thread_id) == pb.InspectThreadResponse()
+
+
+def test_an_answer_without_a_receipt_is_refused_if_it_was_asked_before_a_delete(service, thread_id):
+    answer = thread_id, CLAUDE.target, CLAUDE.response(CALLING)
+    service.delete_thread(thread_id)
+    assert refusal(service.capture, *answer, age_ms=60_000)[1] == "THREAD_DELETED"
+    time.sleep(0.01)
+    service.capture(*answer, age_ms=1)
+    assert len(service.inspect(thread_id).turns) == 1
 
 
 def test_reflection_describes_unary_methods_without_a_token(service):

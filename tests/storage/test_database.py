@@ -7,7 +7,13 @@ from dataclasses import replace
 import asyncpg
 import pytest
 
-from replaystate_storage import DeadlineError, UnavailableError, database, open_admin
+from replaystate_storage import (
+    ConfigurationError,
+    DeadlineError,
+    UnavailableError,
+    database,
+    open_admin,
+)
 from replaystate_storage.sql import SQL
 from tests.storage.relay import Relay
 from tests.storage.support import eventually, open_replica
@@ -157,3 +163,11 @@ async def test_everything_works_through_pgbouncer_in_transaction_mode(settings):
         async with open_admin(pooled) as admin:
             verified = await admin.keys.verify(records=True)
         assert (verified.records, verified.problems) == (6, [])
+
+
+async def test_a_url_parameter_that_the_driver_lacks_is_refused_by_name(settings):
+    url = settings.database_url
+    url += f"{'&' if '?' in url else '?'}connect_timeout=5"
+    with pytest.raises(ConfigurationError, match="connect_timeout"):
+        async with open_admin(replace(settings, database_url=url)):
+            pass

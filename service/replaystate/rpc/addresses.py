@@ -48,4 +48,5 @@ class Address(NamedTuple):
             socket.create_server(self, family=family).close()
         except OSError as error:
             cause = os.strerror(error.errno or 0)
-            raise StartupError(f"cannot listen on {self}: {cause}") from None
+            flags = "--listen, --metrics-listen or --health-listen"
+            raise StartupError(f"cannot listen on {self}: {cause}. See {flags}") from None

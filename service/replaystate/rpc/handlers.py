@@ -48,7 +48,7 @@ class Handlers:
     async def prepare(self, call: Call, request: pb.PrepareRequest) -> bytes:
         thread_id, target = read_thread_id(request.thread_id), read_target(request.target)
         tenant, resume = call.grant.tenant, request.resume
-        observed = request.observe or tenant.mode is Mode.OBSERVE
+        observed = request.observe or (tenant.mode is Mode.OBSERVE and not request.dry_run)
         options = replay.Options(
             keep_unknown_state=request.keep_unknown_state,
             observe=observed,
@@ -61,7 +61,7 @@ class Handlers:
             )
             if prepared is None:
                 return None
-            receipt = tenant.seal_receipt(thread_id, prepared.receipt)
+            receipt = b"" if request.dry_run else tenant.seal_receipt(thread_id, prepared.receipt)
             return prepared, replies.prepare_reply(prepared, receipt, observed=observed)
 
         result = await self._on_thread(call, thread_id, call.size, work)
@@ -72,7 +72,8 @@ class Handlers:
         if result is None:
             return replies.RESUME_MISSED
         prepared, reply = result
-        counting.count_prepare(call.label, prepared, observed=observed)
+        if not request.dry_run:
+            counting.count_prepare(call.label, prepared, observed=observed)
         if self._tracing and call.span:
             self._tracing.describe_prepare(call.span, prepared, observed=observed)
         return reply
@@ -91,7 +92,13 @@ class Handlers:
                 return_events=request.return_events,
             ),
         )
-        stored_bytes = await self._append(call, thread_id, captured.records, receipt)
+        sent_at = receipt.asked.prepared_at if receipt else None
+        if sent_at is None and request.age_ms:
+            async with self._threads.open(
+                call.grant.tenant, thread_id, call.seconds_left
+            ) as thread:
+                sent_at = thread.now - 1000 * request.age_ms
+        stored_bytes = await self._append(call, thread_id, captured.records, sent_at)
         counting.count_capture(call.label, captured, stored_bytes)
         if request.HasField("client_report"):
             counting.count_client_report(call.label, request.client_report)
@@ -110,7 +117,8 @@ class Handlers:
                 self._book, target, receipt, request.http_status, request.error_body
             ),
         )
-        await self._append(call, thread_id, [recovery.record] if recovery.record else [], receipt)
+        records = [recovery.record] if recovery.record else []
+        await self._append(call, thread_id, records, receipt.asked.prepared_at)
         counting.count_recovery(call.label, recovery)
         if self._tracing and call.span:
             self._tracing.describe_recovery(call.span, recovery)
@@ -186,7 +194,7 @@ class Handlers:
         call: Call,
         thread_id: str,
         records: Iterable[replay.NewRecord],
-        receipt: replay.Receipt | None,
+        prepared_at: int | None,
     ) -> int:
         """Store records durably, and return the size of those that were new."""
         stored_bytes = 0
@@ -198,7 +206,7 @@ class Handlers:
                 payload=record.payload,
                 identity=record.identity,
                 lookup=record.lookup,
-                prepared_at=receipt.asked.prepared_at if receipt else None,
+                prepared_at=prepared_at,
             ):
                 stored_bytes += len(record.payload)
         return stored_bytes

@@ -76,7 +76,10 @@ async def serve(settings: Settings, store_settings: StoreSettings) -> None:
         await server.start()
         stack.callback(asyncio.create_task(_watch(store, health, tls)).cancel)
         stack.callback(asyncio.create_task(return_free_memory()).cancel)
-        log.info("serving", listen=str(address), metrics=str(metrics_address), tls=bool(tls))
+        places = {"listen": str(address), "metrics": str(metrics_address)}
+        if store_settings.uses_directory and store_settings.token_path.exists():
+            places["token_file"] = str(store_settings.token_path)
+        log.info("serving", tls=bool(tls), **places)
 
         await stopping.wait()
         log.info("draining")

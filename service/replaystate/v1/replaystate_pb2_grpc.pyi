@@ -4,7 +4,8 @@ isort:skip_file
 The replaystate API. Provider JSON travels as UTF-8 `bytes`, in the provider's own format.
 
 Every call carries the metadata `authorization: Bearer <tenant token>`. A failed call has a
-standard status code and a `google.rpc.ErrorInfo` detail; see `ErrorReason`.
+standard status code and, unless gRPC itself ended it (as at a deadline), a
+`google.rpc.ErrorInfo` detail; see `ErrorReason`.
 """
 
 from collections import abc as _abc

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from datetime import timedelta
 
 from asyncpg import Record
 
@@ -28,7 +29,7 @@ class Change:
     actor: str
 
     async def audit(self, action: str, tenant: str | None = None, /, **details: object) -> None:
-        detail = " ".join(f"{name}={value}" for name, value in details.items())
+        detail = " ".join(f"{name}={_written(value)}" for name, value in details.items())
         await self.connection.execute(SQL["audit"], self.actor, action, tenant, detail)
 
     async def tenant(self, name: str) -> Record:
@@ -57,3 +58,9 @@ class Session:
 
 def unknown_tenant(name: str) -> RefusedError:
     return RefusedError(f"there is no tenant {name!r}")
+
+
+def _written(value: object) -> str:
+    if isinstance(value, timedelta):
+        return f"{value / timedelta(days=1):g}d"
+    return "none" if value is None else str(value)

@@ -15,6 +15,11 @@ from ..v1 import replaystate_pb2 as pb
 
 logger = logging.getLogger("replaystate")
 
+_LOSSES = {
+    "closed": "the service was still unreachable when the hook closed",
+    "expired": "the service stayed unreachable",
+    "queue_full": "too many answers were waiting for the service",
+}
 _FALLBACKS = (pb.ACTION_DEMOTED, pb.ACTION_DROPPED, pb.ACTION_STRIPPED)
 _WARN_OF_BYPASS_EVERY = 60.0
 
@@ -88,7 +93,7 @@ class Reporter:
         if event.kind == "bypassed":
             yield self._bypass_level(event.cause), f"a request was sent unprepared ({why})"
         if event.kind == "capture_lost":
-            yield logging.WARNING, f"an answer was not captured ({why})"
+            yield logging.WARNING, f"an answer was not captured ({_LOSSES.get(why, why)})"
         for outcome in event.outcomes:
             if outcome.is_new and outcome.action in _FALLBACKS:
                 action = pb.Action.Name(outcome.action).removeprefix("ACTION_").lower()

@@ -276,7 +276,7 @@ class _ErrorReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ErrorReas
     another issuer can read. Return to that issuer, or send the full history.
     """
     ERROR_REASON_THREAD_DELETED: _ErrorReason.ValueType  # 7
-    """FAILED_PRECONDITION: the thread was deleted after the receipt was issued."""
+    """FAILED_PRECONDITION: the thread was deleted after the request was prepared or sent."""
     ERROR_REASON_INVALID_TOKEN: _ErrorReason.ValueType  # 8
     """UNAUTHENTICATED: the token is missing, unknown, expired or revoked."""
     ERROR_REASON_MISSING_PERMISSION: _ErrorReason.ValueType  # 9
@@ -317,7 +317,7 @@ ERROR_REASON_FOREIGN_CONVERSATION: ErrorReason.ValueType  # 6
 another issuer can read. Return to that issuer, or send the full history.
 """
 ERROR_REASON_THREAD_DELETED: ErrorReason.ValueType  # 7
-"""FAILED_PRECONDITION: the thread was deleted after the receipt was issued."""
+"""FAILED_PRECONDITION: the thread was deleted after the request was prepared or sent."""
 ERROR_REASON_INVALID_TOKEN: ErrorReason.ValueType  # 8
 """UNAUTHENTICATED: the token is missing, unknown, expired or revoked."""
 ERROR_REASON_MISSING_PERMISSION: ErrorReason.ValueType  # 9
@@ -386,6 +386,7 @@ class PrepareRequest(_message.Message):
     NEVER_DEMOTE_FIELD_NUMBER: _builtins.int
     RESUME_FIELD_NUMBER: _builtins.int
     CLIENT_REPORT_FIELD_NUMBER: _builtins.int
+    DRY_RUN_FIELD_NUMBER: _builtins.int
     thread_id: _builtins.str
     """Names the conversation within the tenant. Required."""
     request: _builtins.bytes
@@ -402,6 +403,10 @@ class PrepareRequest(_message.Message):
     """Drop reasoning that cannot be restored, instead of demoting it to text."""
     resume: _builtins.bytes
     """The `token` of a `ResumePoint` from an earlier reply, to leave out the bytes before it."""
+    dry_run: _builtins.bool
+    """Only show what would be sent: the tenant's observe mode does not apply, the outcomes count in
+    no metric, and there is no receipt.
+    """
     @_builtins.property
     def target(self) -> Global___Target:
         """Where the request will be sent."""
@@ -421,10 +426,11 @@ class PrepareRequest(_message.Message):
         never_demote: _builtins.bool = ...,
         resume: _builtins.bytes = ...,
         client_report: Global___ClientReport | None = ...,
+        dry_run: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["client_report", b"client_report", "target", b"target"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["client_report", b"client_report", "keep_unknown_state", b"keep_unknown_state", "never_demote", b"never_demote", "observe", b"observe", "request", b"request", "resume", b"resume", "target", b"target", "thread_id", b"thread_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["client_report", b"client_report", "dry_run", b"dry_run", "keep_unknown_state", b"keep_unknown_state", "never_demote", b"never_demote", "observe", b"observe", "request", b"request", "resume", b"resume", "target", b"target", "thread_id", b"thread_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -595,6 +601,7 @@ class CaptureRequest(_message.Message):
     EVENTS_FIELD_NUMBER: _builtins.int
     RETURN_EVENTS_FIELD_NUMBER: _builtins.int
     CLIENT_REPORT_FIELD_NUMBER: _builtins.int
+    AGE_MS_FIELD_NUMBER: _builtins.int
     thread_id: _builtins.str
     """Names the conversation within the tenant. Required."""
     receipt: _builtins.bytes
@@ -605,6 +612,10 @@ class CaptureRequest(_message.Message):
     """The body of a whole answer."""
     return_events: _builtins.bool
     """Also return the stream's events without state."""
+    age_ms: _builtins.int
+    """Without a receipt: how long ago the request was sent to the provider. If the thread was deleted
+    since then, the answer is refused, as it is with a receipt.
+    """
     @_builtins.property
     def target(self) -> Global___Target:
         """Where the answer came from."""
@@ -627,10 +638,11 @@ class CaptureRequest(_message.Message):
         events: _abc.Iterable[_builtins.bytes] | None = ...,
         return_events: _builtins.bool = ...,
         client_report: Global___ClientReport | None = ...,
+        age_ms: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["client_report", b"client_report", "target", b"target"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["client_report", b"client_report", "events", b"events", "receipt", b"receipt", "response", b"response", "return_events", b"return_events", "target", b"target", "thread_id", b"thread_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["age_ms", b"age_ms", "client_report", b"client_report", "events", b"events", "receipt", b"receipt", "response", b"response", "return_events", b"return_events", "target", b"target", "thread_id", b"thread_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
