@@ -7,7 +7,7 @@ GO_DEBS := golang-google-grpc-dev golang-google-protobuf-dev golang-google-genpr
 	golang-github-golang-protobuf-1-5-dev golang-github-hashicorp-golang-lru-v2-dev \
 	golang-github-aws-aws-sdk-go-v2-dev golang-github-aws-smithy-go-dev golang-golang-x-net-dev \
 	golang-golang-x-sys-dev golang-golang-x-text-dev protoc-gen-go protoc-gen-go-grpc
-GO_APT := apt-get -qq -o Dir::Etc::SourceList=$(GO_DEBIAN)/apt/sources.list \
+GO_APT := apt-get -qq -o Dir::Etc::SourceList=$(GO_DEBIAN)/sources.list \
 	-o Dir::Etc::SourceParts=/dev/null -o Dir::State::Lists=$(GO_DEBIAN)/apt \
 	-o Dir::Cache=$(GO_DEBIAN)/apt
 # The mirror from which this machine gets its own Debian release.
@@ -36,7 +36,7 @@ $(GO_DEBIAN)/.installed: $(GO_CLIENT)/go.mod | $(GO)
 	rm -rf $(GO_DEBIAN)
 	mkdir -p $(GO_DEBIAN)/apt/partial
 	mirror=$$($(GO_MIRROR)) || { echo "The Go tools need Debian's apt sources." >&2; exit 1; }; \
-		echo "deb [signed-by=$(GO_KEYRING)] $$mirror trixie main" > $(GO_DEBIAN)/apt/sources.list
+		echo "deb [signed-by=$(GO_KEYRING)] $$mirror trixie main" > $(GO_DEBIAN)/sources.list
 	$(GO_APT) update
 	cd $(GO_DEBIAN)/apt && $(GO_APT) download $(GO_DEBS) && \
 		for deb in *.deb; do dpkg-deb --extract $$deb .. || exit; done
