@@ -37,7 +37,8 @@ _CONFIGURATION = Rejection(
 )
 _WRONG_ISSUER = Rejection(
     "wrong_issuer",
-    "The target cannot read the state. Give each account its own label to avoid the retry.",
+    "The target cannot read the state. Give each account its own label, or each switch costs a "
+    "retry and the earlier reasoning.",
     quarantines=True,
     repairs=("paired_ids",),
 )

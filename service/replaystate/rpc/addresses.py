@@ -24,7 +24,7 @@ class Address(NamedTuple):
                 return cls(parts.hostname, parts.port)
         except ValueError:
             pass
-        raise ValueError(f"{text!r} is not HOST:PORT, such as 127.0.0.1:7433 or [::]:7433")
+        raise ValueError(f"{text!r} is not HOST:PORT, such as 127.0.0.1:50051 or [::]:50051")
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"

@@ -1,5 +1,6 @@
 """Proof that the keyring opens what the database holds."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
 
@@ -61,7 +62,8 @@ async def verify(
             try:
                 ThreadCipher(keys, thread).unwrap(wrapped_key)
                 if records:
-                    tally, *_ = await ThreadState(database, keys, thread, _Tally, Counters()).load()
+                    state = ThreadState(database, keys, thread, _Tally, Counters())
+                    tally, *_ = await state.load(asyncio.Semaphore())
                     result.records += tally.records
                     if tally.damaged:
                         result.problems.append(f"{place}: {tally.damaged} record(s) fail to open")
