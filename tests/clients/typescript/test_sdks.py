@@ -5,7 +5,7 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
-from replaystate.standins import Call, Fate, Reply, StandIn
+from replaystate.standins import Fate, StandIn
 from tests.clients.driver import NODE, Driver, DriverError, environment
 from tests.support.service import TIMEOUT
 
@@ -83,8 +83,6 @@ SWITCHES = [
 
 @pytest.mark.parametrize("sdks", SWITCHES, ids=lambda sdks: sdks[0])
 def test_a_thread_moves_between_providers(app, sdks):
-    # Gemini's calls have no ids, so its stand-in knows its own only by their arguments.
-    app.standins["vercel-google"].script(Reply(calls=[Call("get_weather", {"city": "Oslo"})]))
     assert [app.ask(sdk) for sdk in (*sdks, sdks[0])] == [1, 1, 1, 3]
     assert (app.total("rejected"), app.total("withheld"), app.total("tolerated")) == (0, 0, 0)
 
