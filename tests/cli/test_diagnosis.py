@@ -60,13 +60,24 @@ def test_explain_reads_every_page(service, cli, thread_id):
 
 
 def test_explain_says_what_is_in_the_way(cli, thread_id, tmp_path):
-    assert "no captured turn" in cli.run("explain", thread_id).stderr
+    assert "Tenant default has no captured turn" in cli.run("explain", thread_id).stderr
     assert "UNAUTHENTICATED" in cli.error("explain", thread_id, "--token", "wrong")
     assert "cannot read a token" in cli.error("explain", thread_id, "--data-dir", tmp_path)
     assert "no service answers" in cli.error("explain", thread_id, "--address", *free_addresses(1))
+    assert "is not HOST:PORT" in cli.error("explain", thread_id, "--address", "50051")
+    assert "Did you mean 'explain'?" in cli.error("explian", thread_id, status=2)
     token = cli("token", "create", "default", "--permission", "replay")
     (tmp_path / "token").write_text(f"{token}\r\n", "utf-8-sig")
     assert "`inspect`" in cli.error("explain", thread_id, "--token-file", tmp_path / "token")
+
+
+def test_the_first_token_goes_only_to_loopback_unasked(service, thread_id, monkeypatch):
+    monkeypatch.setattr("replaystate_storage.settings.default_data_dir", lambda: service.data_dir)
+    explain = ["explain", thread_id, "--address"]
+    assert AdminCli().json(*explain, service.address)["turns"] == []
+    # The same service, by an address that is not a loopback one.
+    elsewhere = service.address.replace("127.0.0.1", "http://0.0.0.0")
+    assert "needs a token" in AdminCli().error(*explain, elsewhere)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -94,6 +105,37 @@ def test_diff_says_why_and_shows_reasoning_on_request(service, cli, thread_id, d
     ]
     assert CALLING.thought not in table
     assert CALLING.thought in cli(*args, "--show-reasoning")
+
+
+def test_diff_treats_uncaptured_state_as_a_hook_does(cli, diff_args):
+    request = CLAUDE.request(*LOOP)
+    request["messages"][1]["content"] = CLAUDE.response(CALLING)["content"]
+    args = diff_args(CLAUDE, request)
+    assert [row["action"] for row in cli.json(*args)["outcomes"]] == ["kept"]
+    assert [row["action"] for row in cli.json(*args, "--strict")["outcomes"]] == ["stripped"]
+    assert "Tenant default holds no state" in cli.run(*args).stderr
+
+
+def test_diff_shows_an_observing_tenant_the_changes_and_counts_none(
+    service, cli, thread_id, diff_args
+):
+    token = cli("tenant", "create", thread_id, "--mode", "observe")
+    service.step(thread_id, CLAUDE, ["Hi."], CALLING, token=token)
+    shown = cli(*diff_args(CLAUDE, CLAUDE.request(*LOOP)), "--token", token)
+    assert '"signature": "[redacted]"' in shown
+    assert service.metric("replaystate_new_turns_total", tenant=thread_id) == 0
+    service.prepare(thread_id, CLAUDE.target, CLAUDE.request(*LOOP), token=token)
+    assert service.metric("replaystate_new_turns_total", tenant=thread_id) == 1
+
+
+def test_diff_ignores_the_order_of_keys(service, cli, thread_id, diff_args):
+    service.step(thread_id, CLAUDE, ["Hi."], CALLING)
+    request = CLAUDE.request(*LOOP)
+    blocks = CLAUDE.response(CALLING)["content"]
+    request["messages"][1]["content"] = [dict(reversed(block.items())) for block in blocks]
+    shown = cli.run(*diff_args(CLAUDE, request))
+    assert shown.stdout.split() == ["ITEM", "ACTION", "WHY", "1", "restored", "-"]
+    assert shown.stderr == ""
 
 
 def test_diff_names_the_place_of_broken_json(cli, diff_args):

@@ -25,6 +25,14 @@ def test_a_piped_table_has_one_line_to_a_row(capsys):
     assert row.split() == [safe(HOSTILE), "1.5", "KiB", "2027-01-02T03:04:05Z", "-", "x" * 300]
 
 
+def test_a_narrow_terminal_folds_no_cell(capsys, monkeypatch):
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("COLUMNS", "40")
+    print_rows([ROW], as_json=False)
+    assert ROW["long"] in capsys.readouterr().out
+
+
 def test_json_keeps_exact_values(capsys):
     print_rows([ROW], as_json=True)
     printed = capsys.readouterr().out

@@ -17,6 +17,7 @@ from replaystate.cli.service_options import DEFAULT_ADDRESS, file_setting, trimm
 from replaystate.cli.store_options import setting, store_options
 from replaystate.rpc.addresses import Address, StartupError
 from replaystate.rpc.tls import read_pem
+from replaystate.v1.replaystate_pb2 import CheckTokenRequest, CheckTokenResponse
 from replaystate.v1.replaystate_pb2_grpc import ReplayStateServiceStub
 from replaystate_storage import StoreSettings
 
@@ -47,7 +48,8 @@ class Connection:
         except grpc.RpcError as error:
             problem = f"{error.code().name}: {error.details()}"
             if not error.trailing_metadata() and error.code() is grpc.StatusCode.UNAVAILABLE:
-                problem = f"no service answers at {self.address} (see --address). {problem}"
+                advice = "Start `replaystate serve`, or set --address"
+                problem = f"no service answers at {self.address}. {advice}. ({problem})"
             raise click.ClickException(safe(problem)) from None
 
     def call(self, channel: grpc.Channel, method: str, request: object) -> Any:
@@ -55,11 +57,24 @@ class Connection:
         metadata = [("authorization", f"Bearer {self._read_token()}")]
         return invoke(request, metadata=metadata, timeout=TIMEOUT_SECONDS)
 
+    def check_token(self, channel: grpc.Channel) -> CheckTokenResponse:
+        grant: CheckTokenResponse = self.call(channel, "CheckToken", CheckTokenRequest())
+        return grant
+
     @property
     def has_token(self) -> bool:
-        return bool(self.token or self.token_file) or os.access(self.store.token_path, os.R_OK)
+        if self.token or self.token_file:
+            return True
+        return self._may_use_first_token() and os.access(self.store.token_path, os.R_OK)
+
+    def _may_use_first_token(self) -> bool:
+        """This machine's own token has every permission, so no other host gets it unasked."""
+        return bool(self.store.data_dir) or self._endpoint()[1].is_loopback()
 
     def _read_token(self) -> str:
+        if not (self.token or self.token_file or self._may_use_first_token()):
+            problem = f"{self.address} needs a token. Set --token-file or REPLAYSTATE_TOKEN"
+            raise click.ClickException(safe(problem))
         path = self.token_file or self.store.token_path
         try:
             token = trimmed(self.token or path.read_text("utf-8", "replace"))
@@ -71,16 +86,19 @@ class Connection:
             raise click.ClickException("the token must be one word of printable ASCII")
         return token
 
-    def _open(self) -> grpc.Channel:
-        # Of a list of replicas, any one will do.
+    def _endpoint(self) -> tuple[str, Address]:
+        """The scheme, if any, and the address. Of a list of replicas, any one will do."""
         scheme, _, rest = trimmed(self.address.partition(",")[0]).rpartition("://")
         host = rest.rstrip("/")
-        if not re.search(r":\d+$", host):
+        if not re.search(r"(^|:)\d+$", host):
             host += ":443" if scheme == "https" else f":{Address.parse(DEFAULT_ADDRESS).port}"
         try:
-            address = Address.parse(host)
+            return scheme, Address.parse(host)
         except ValueError as error:
             raise StartupError(f"--address: {error}") from None
+
+    def _open(self) -> grpc.Channel:
+        scheme, address = self._endpoint()
         options: list[tuple[str, object]] = [("grpc.max_receive_message_length", -1)]
         is_local = address.is_loopback()
         if is_local:
@@ -106,8 +124,10 @@ def connection_options(command: Callable[..., T]) -> Callable[..., T]:
         default=DEFAULT_ADDRESS,
         metavar="HOST:PORT",
     )
-    @setting("--token", "A tenant's token.", metavar="TOKEN")
-    @file_setting("--token-file", "Holds a tenant's token.", show_default="DIR/token")
+    @setting(
+        "--token", "A tenant's token. Prefer the variable: others can see flags.", metavar="TOKEN"
+    )
+    @file_setting("--token-file", "Holds a tenant's token.", show_default="DIR/token, on loopback")
     @file_setting("--ca-file", "Use TLS, and trust these authorities.")
     @file_setting("--client-cert", "The certificate chain for mutual TLS.")
     @file_setting("--client-key", "The key for mutual TLS.")

@@ -28,7 +28,7 @@ _MAX_LINE = 160
 @click.option("--wire", required=True, type=click.Choice(list(WIRES), case_sensitive=False))
 @click.option("--account", default="", help="The label of the credential's owner.")
 @click.option("--model", default="", help="Needed if neither the URL nor the request names one.")
-@click.option("--keep-unknown-state", is_flag=True, help="Keep uncaptured state, as hooks do.")
+@click.option("--strict", is_flag=True, help="Strip uncaptured state, as a strict hook does.")
 @click.option("--never-demote", is_flag=True, help="Drop reasoning that cannot be restored.")
 @click.option("--show-reasoning", is_flag=True, help="Show readable reasoning, not its length.")
 @json_option
@@ -40,7 +40,7 @@ def diff(
     wire: str,
     account: str,
     model: str,
-    keep_unknown_state: bool,
+    strict: bool,
     never_demote: bool,
     show_reasoning: bool,
     as_json: bool,
@@ -48,7 +48,7 @@ def diff(
 ) -> None:
     """Show what Prepare would change in the request body saved in FILE, and why.
 
-    Asks the running service. Opaque state is never shown.
+    Asks the running service for a dry run, which no metric counts. Opaque state is never shown.
     """
     with open_text(file) as text:
         body = text.read().encode(errors="surrogateescape")
@@ -58,19 +58,21 @@ def diff(
             wire=pb.Wire.Value(f"WIRE_{wire.upper()}"), url=url, account=account, model=model
         ),
         request=body,
-        keep_unknown_state=keep_unknown_state,
+        keep_unknown_state=not strict,
         never_demote=never_demote,
+        dry_run=True,
     )
     with connection.channel() as channel:
         prepared: pb.PrepareResponse = connection.call(channel, "Prepare", request)
+        tenant = connection.check_token(channel).tenant
     rows = sorted(_rows(prepared), key=lambda row: row["item"])
     lines = list(_changed_lines(body, prepared.request, show_reasoning))
     if as_json:
-        print_json({"observed": prepared.observed, "outcomes": rows, "diff": lines})
+        print_json({"outcomes": rows, "diff": lines})
         return
     print_rows(rows, False, empty="No turn has state, and nothing needs a repair.")
-    if prepared.observed:
-        note("The tenant is in observe mode, so Prepare changes nothing.")
+    if all(outcome.reason == pb.REASON_UNKNOWN_STATE for outcome in prepared.outcomes):
+        note(f"Tenant {tenant} holds no state for these turns. Check the thread id and the token.")
     if lines:
         click.echo()
     for line in lines:
@@ -98,8 +100,17 @@ def _changed_lines(given: bytes, prepared: bytes, show_reasoning: bool) -> Itera
         # Prepare adds and removes nothing but state, so text that both sides hold is safe to show.
         public = set(_strings(sides[0])).intersection(_strings(sides[1])) | {REDACTED}
         sides = [_masked(side, public) for side in sides]
-    before, after = (pretty(dump(side)).split("\n") for side in sides)
+    before, after = (pretty(dump(_in_key_order(side))).split("\n") for side in sides)
     return difflib.unified_diff(before, after, "saved", "prepared", lineterm="")
+
+
+def _in_key_order(value: Json) -> Json:
+    """Restored state has the provider's order of keys, which is no change worth showing."""
+    if isinstance(value, dict):
+        return {key: _in_key_order(value[key]) for key in sorted(value)}
+    if isinstance(value, list):
+        return [_in_key_order(child) for child in value]
+    return value
 
 
 def _strings(value: Json) -> Iterator[str]:

@@ -17,7 +17,6 @@ from replaystate.cli.store_options import administer
 from replaystate.replay import ProfileBook, ProfileError
 from replaystate.rpc.addresses import StartupError
 from replaystate.rpc.tls import TlsFiles
-from replaystate.v1 import replaystate_pb2 as pb
 from replaystate_storage import SchemaError, StorageError, StoreSettings, migrate
 
 _RENEWAL_WARNING = timedelta(days=14)
@@ -119,8 +118,6 @@ def _check_token(connection: Connection) -> Finding:
     if not connection.has_token:
         return "skipped", "no --token or --token-file"
     with connection.channel() as channel:
-        grant: pb.CheckTokenResponse = connection.call(
-            channel, "CheckToken", pb.CheckTokenRequest()
-        )
+        grant = connection.check_token(channel)
     mode = "observe" if grant.observe else "enforce"
     return "ok", f"tenant {grant.tenant}, in {mode} mode; may {', '.join(grant.permissions)}"

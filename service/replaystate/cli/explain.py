@@ -25,11 +25,13 @@ def explain(thread: str, as_json: bool, connection: Connection) -> None:
             request = pb.InspectThreadRequest(thread_id=thread, after=len(turns))
             page = connection.call(channel, "InspectThread", request)
             turns += map(_turn_row, page.turns)
+        tenant = connection.check_token(channel).tenant
     cures = [_cure_row(cure) for cure in page.cures]
     if as_json:
         print_json({"turns": turns, "cures": cures, "damaged_records": page.damaged_records})
         return
-    print_rows(turns, False, empty="This tenant has no captured turn in that thread.")
+    empty = f"Tenant {tenant} has no captured turn in that thread. Check the id and the token."
+    print_rows(turns, False, empty=empty)
     if cures:
         click.echo()
         print_rows(cures, False)

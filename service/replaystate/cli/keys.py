@@ -65,6 +65,7 @@ def rewrap(store: StoreSettings) -> None:
     with progress("Rewrapping tenant keys") as report:
         count = administer(store, lambda admin: admin.keys.rewrap(report))
     note(f"Rewrapped {count} tenant key(s). All are now under the primary key.")
+    note("Next, run `replaystate keys verify`, and then retire the old key.")
 
 
 @keys.command()

@@ -43,12 +43,11 @@ def print_rows(
     else:
         table = Table(box=None, pad_edge=False)
         for key in rows[0]:
-            table.add_column(key.replace("_", " ").upper(), overflow="fold")
+            table.add_column(key.replace("_", " ").upper())
         for row in rows:
             table.add_row(*(Text(_cell(value)) for value in row.values()))
-        console = Console()
-        if not console.is_terminal:
-            console.width = 100_000  # One line to a row, for grep.
+        # One line to a row, on any terminal: an id folded in its cell cannot be read or copied.
+        console = Console(width=100_000)
         with console.capture() as drawn:
             console.print(table)
         click.echo("\n".join(line.rstrip() for line in drawn.get().splitlines()))
