@@ -121,9 +121,7 @@ def _turn(
     carrier = carrier_of(parts) if answer.replayable else b""
     pieces = message.pieces if carrier else []
     call_ids = [call_mark(call.call_id) for call in issued_calls(parts)]
-    item_ids = [
-        digests.of_id(p.item_id) for p in parts if p.item_id and p.kind is not Kind.COMPACTION
-    ]
+    item_ids = [p.mark for p in parts if p.item_id and p.kind is not Kind.COMPACTION]
     compactions = [m for p in parts if p.kind is Kind.COMPACTION for m in compaction_marks(p)]
     asked = receipt.asked if receipt else None
     request = asked.setting + asked.chain + asked.link if asked else b""
@@ -142,7 +140,7 @@ def _turn(
         call_ids=call_ids,
         tools=tools_of(issued_calls(parts)),
         item_ids=item_ids,
-        hosted=[digests.of_id(part.item_id) for part in parts if part.kind is Kind.HOSTED],
+        hosted=[part.mark or digests.NO_ID for part in parts if part.kind is Kind.HOSTED],
         compactions=compactions,
         pieces=pieces,
         opaque=message.opaque,

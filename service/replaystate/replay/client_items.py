@@ -54,7 +54,7 @@ def rewrite(wire: Wire, item: Object, call_ids: Mapping[str, str], context: Cont
         else:
             context.add_client(block)
         blocks.append(block)
-    if len(blocks) == len(given) and all(a is b for a, b in zip(blocks, given, strict=True)):
+    if blocks == given:
         return ClientItem(item, blocks, answered, held_state)
     value = wire.with_client_blocks(item, blocks) if any(blocks) else None
     return ClientItem(value, blocks, answered, held_state)

@@ -11,7 +11,7 @@ from replaystate.wires.message import Kind, Part
 def compaction_marks(part: Part) -> list[bytes]:
     blob = part.block.get("encrypted_content")
     marks = [digests.of_opaque(blob)] if type(blob) is str and blob else []
-    return [*marks, digests.of_id(part.item_id)] if part.item_id else marks
+    return [*marks, part.mark] if part.mark else marks
 
 
 def check_readable(found: Found, to: Destination, lookup: Lookup) -> None:
@@ -19,7 +19,7 @@ def check_readable(found: Found, to: Destination, lookup: Lookup) -> None:
         if part.kind is Kind.COMPACTION:
             what, keys = "a compaction item", [COMPACTION + m for m in compaction_marks(part)]
         elif part.kind is Kind.REFERENCE:
-            what, keys = "a referenced item", [digests.of_id(part.item_id)]
+            what, keys = "a referenced item", [part.mark]
         else:
             continue
         issuers = next(filter(None, map(lookup.all, keys)), None)

@@ -63,7 +63,7 @@ def without_traces(wire: Wire, message: Message, turn: Turn) -> Message:
     if think_sections(message.parts):
         message = _without_folded(wire, message, turn)
     # What is left of a signature in a call id may be too short to look like one.
-    if any(piece.path == IN_CALL_ID for piece in turn.pieces):
+    if IN_CALL_ID in [piece.path for piece in turn.pieces]:
         parts = [
             wire.with_call_id(p, base_id(p.call_id)) if p.kind is Kind.CALL and p.call_id else p
             for p in message.parts

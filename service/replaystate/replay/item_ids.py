@@ -10,14 +10,14 @@ from replaystate.wires.message import Kind, Message, Part
 from replaystate.wires.shapes import without
 from replaystate.wires.state import Holder, Piece
 
-_NO_ID = digests.of_id("")
-
 
 def are_intact(message: Message, turn: Turn | None) -> bool:
     """Whether the text and calls still have their ids. Without a turn, any id will do."""
+    if turn and [part.mark for part in message.parts] == turn.item_ids:
+        return True
     if any(piece.is_reference for piece in message.pieces):
         return True  # The Vercel AI SDK sends calls without ids after one, and OpenAI takes that.
-    ids = [part.item_id for part in message.parts if part.size or part.kind is Kind.REFERENCE]
+    ids = [part.mark for part in message.parts if part.size or part.kind is Kind.REFERENCE]
     if turn is None:
         return all(ids)
     if not turn.item_ids:
@@ -26,14 +26,14 @@ def are_intact(message: Message, turn: Turn | None) -> bool:
         return False  # Items were merged, and will be cut again around the reasoning.
     issued = set(turn.item_ids)
     followers = {piece.follower for piece in turn.pieces} & issued - _lost_items(message, turn)
-    return issued.issuperset(map(digests.of_id, ids)) and followers <= _ids(message.parts)
+    return issued.issuperset(ids) and followers <= _ids(message.parts)
 
 
 def lacks_blob(to: Destination, message: Message, turn: Turn | None) -> bool:
     """Whether the target needs ciphertext that is missing, and cannot look it up by id."""
     if not to.profile.needs_blob:
         return False
-    summaries = [piece for piece in (turn or message).pieces if piece.is_summary]
+    summaries = [p for p in (turn or message).pieces if not p.opaque and p.is_summary]
     return bool(summaries) and not (
         (turn is None or turn.stored)
         and not to.terms.stateless
@@ -69,11 +69,11 @@ def _lost_items(message: Message, turn: Turn) -> set[bytes]:
     """The ids of the hosted items that the client left out."""
     if not turn.hosted or message.hosted_count >= len(turn.hosted):
         return set()
-    return set(turn.hosted) - _ids(message.parts) - {_NO_ID}
+    return set(turn.hosted) - _ids(message.parts) - {digests.NO_ID}
 
 
 def _ids(parts: list[Part]) -> set[bytes]:
-    return {digests.of_id(part.item_id) for part in parts if part.item_id}
+    return {part.mark for part in parts if part.mark}
 
 
 def _anonymous(piece: Piece) -> Piece:

@@ -90,7 +90,7 @@ class Matcher:
 
     def _proven(self, seen: Sighting) -> Turn | None:
         lookup = self._lookup
-        for mark in chain(seen.state_marks(), seen.item_ids()):
+        for mark in seen.state_marks() + seen.item_ids():
             if (turn := lookup.only(mark)) and self._fits(seen, turn):
                 return turn
         for mark in seen.unique_call_ids():

@@ -13,6 +13,7 @@ from replaystate.wires.message import Kind, Message, Part
 from replaystate.wires.shapes import without
 from replaystate.wires.state import SENTINEL, Holder, Piece, put_field, readable_values
 
+_BARE_TURN = Sent.BARE_TURN.value
 _FIELDS_SENT = {"reasoning_content": Sent.REASONING_CONTENT, "reasoning": Sent.REASONING}
 
 
@@ -46,9 +47,10 @@ class Repairer:
         self._add_placeholder(draft)
         if to.wire.sentinel_path:
             self._add_sentinel(draft)
-        for name, flag in _FIELDS_SENT.items():
-            if name in draft.message.shell or any(piece.shape == name for piece in draft.pieces):
-                self.sent |= flag.value
+        if to.wire.has_messages:
+            held = {*draft.message.shell, *[piece.shape for piece in draft.pieces]}
+            for name in held.intersection(_FIELDS_SENT):
+                self.sent |= _FIELDS_SENT[name].value
 
     def _remove_fields(self, draft: Draft) -> None:
         rejects, message = self._to.profile.rejects, draft.message
@@ -61,20 +63,20 @@ class Repairer:
     def _pair_item_ids(self, draft: Draft) -> None:
         """An id ties an item to its reasoning, so a turn has all its ids or none."""
         message, rule = draft.message, self._to.profile.item_ids
-        has_ids = any(part.item_id and part.kind is not Kind.COMPACTION for part in message.parts)
-        if message.refers or not (has_ids or any(piece.id for piece in draft.pieces)):
+        if message.refers:
             return
         if rule == "absent" or draft.lost_state:
             may_stay = False
         elif rule == "free":
             may_stay = True
-            self.sent |= Sent.LOOSE_ITEM_IDS.value if has_ids and draft.turn is None else 0
+            if draft.turn is None and any(part.size and part.item_id for part in message.parts):
+                self.sent |= Sent.LOOSE_ITEM_IDS.value
         elif draft.turn:
             may_stay = not draft.pieces or item_ids.are_intact(message, draft.turn)
         else:
             is_tied = bool(draft.pieces) and all(piece.id for piece in draft.pieces)
             may_stay = is_tied and item_ids.are_intact(message, None)
-        if not may_stay:
+        if not may_stay and any([*(p.mark for p in message.parts), *(p.id for p in draft.pieces)]):
             draft.message, pieces = item_ids.remove(self._to, message, draft.pieces)
             if (draft.message.parts, pieces) != (message.parts, draft.pieces):
                 self.done[RepairKind.ITEM_IDS_REMOVED] = None
@@ -96,7 +98,7 @@ class Repairer:
             draft.pieces = [placeholder, *draft.pieces]
             self.done[RepairKind.PLACEHOLDER] = None
         else:
-            self.sent |= Sent.BARE_TURN.value
+            self.sent |= _BARE_TURN
 
     def _add_sentinel(self, draft: Draft) -> None:
         if self._to.profile.signs_every_part and not any(piece.opaque for piece in draft.pieces):

@@ -8,7 +8,6 @@ from replaystate.replay import derived
 from replaystate.replay.carrier import call_mark, carrier_of, is_counter, issued_calls
 from replaystate.replay.index import Lookup
 from replaystate.replay.records import Turn
-from replaystate.wires import digests
 from replaystate.wires.message import Kind, Message
 from replaystate.wires.state import IN_CALL_ID
 
@@ -38,14 +37,12 @@ class Sighting:
             if mark and not is_counter(call.call_id):
                 yield mark
 
-    def item_ids(self) -> Iterator[bytes]:
-        for part in self.message.parts:
-            if part.item_id and part.kind is not Kind.COMPACTION:
-                yield digests.of_id(part.item_id)
+    def item_ids(self) -> list[bytes]:
+        return [p.mark for p in self.message.parts if p.mark and p.kind is not Kind.COMPACTION]
 
-    def state_marks(self) -> Iterator[bytes]:
-        yield from self.message.opaque
-        yield from (piece.id for piece in self.message.pieces if piece.id)
+    def state_marks(self) -> list[bytes]:
+        message = self.message
+        return message.opaque + [p.id for p in message.pieces if p.id] if message.pieces else []
 
     def reasoning(self) -> bytes:
         """The mark of the readable reasoning that it holds in any form, if any."""
@@ -66,8 +63,10 @@ class Sighting:
 
     def keeps_ids(self, turn: Turn) -> bool:
         """A client may add or drop a call id, but not replace one."""
+        if self.call_ids == turn.call_ids:
+            return True
         pairs = zip(self.call_ids, turn.call_ids, strict=False)
-        return self.call_ids == turn.call_ids or all(a == b or not (a and b) for a, b in pairs)
+        return all(a == b or not (a and b) for a, b in pairs)
 
 
 @dataclass(slots=True)

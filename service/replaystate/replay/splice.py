@@ -38,7 +38,8 @@ class Splicer:
         for value in sent:
             at = places.get(id(value), -1)
             if at >= done:
-                self._delete(given[done:at])
+                if at > done:
+                    self._delete(given[done:at])
                 item, done = given[at], at + 1
                 if self.has_items != (item.index > 0):
                     self.edit(item.lead, item.start, b"," * self.has_items)
@@ -47,11 +48,11 @@ class Splicer:
                 data = bytes(value) if type(value) is Raw else dump(value)
                 self.edit(place, place, b"," + data if self.has_items else data)
             self.has_items = True
-        self._delete(given[done:])
+        if done < len(given):
+            self._delete(given[done:])
 
     def _delete(self, items: list[Item]) -> None:
-        if items:
-            self.edit(items[0].lead, items[-1].end, b"")
+        self.edit(items[0].lead, items[-1].end, b"")
 
 
 def apply(data: bytes, offset: int, edits: Iterable[Edit]) -> bytes:

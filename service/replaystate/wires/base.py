@@ -147,7 +147,7 @@ class Wire(ABC):
             return
         part = self.part(public)
         if part.kind is not Kind.CALL:
-            if part.kind is not Kind.TEXT and not self.signs_hosted_parts(fields):
+            if fields and part.kind is not Kind.TEXT and not self.signs_hosted_parts(fields):
                 part, fields = replace(part, block=block), []
         elif state.ID_SEPARATOR in part.call_id:
             base = state.public_id(part.call_id, signed=bool(fields))
@@ -182,7 +182,7 @@ class Wire(ABC):
             if held and held[-1].path == state.IN_CALL_ID:
                 part = self.with_call_id(part, part.call_id + state.ID_SEPARATOR + held.pop().value)
             parts.append(part)
-            blocks.append((part.kind, dress(part.block, held)))
+            blocks.append((part.kind, dress(part.block, held) if held else part.block))
         on_message = [piece for piece in pieces if piece.holder is Holder.MESSAGE]
         return self.compose(dress(message.shell, on_message), blocks), parts
 

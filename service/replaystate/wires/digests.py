@@ -15,7 +15,7 @@ def digest(*fields: bytes) -> bytes:
 
 
 def of_id(identifier: str) -> bytes:
-    return digest(b"id", encode(identifier))
+    return sha256(b"id\0" + encode(identifier)).digest()[:SIZE]
 
 
 def of_opaque(value: str) -> bytes:
@@ -26,3 +26,6 @@ def of_opaque(value: str) -> bytes:
 def squeeze(text: str) -> str:
     """Text without whitespace, which clients change when they merge or trim blocks."""
     return "".join(text.split())
+
+
+NO_ID = of_id("")

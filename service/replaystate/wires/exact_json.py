@@ -20,6 +20,7 @@ Object = dict[str, Json]
 MAX_DEPTH = 200
 BOM = "\ufeff"
 _MACHINE_DIGITS = 18
+_CONTAINERS = (dict, list)
 
 
 class Number:
@@ -89,8 +90,9 @@ def scan(text: str, start: int, field: str) -> tuple[Json, int]:
 
 
 def parse_text(text: str, field: str) -> Json:
-    value, end = scan(text, skip_space(text, text.startswith(BOM)), field)
-    if skip_space(text, end) != len(text):
+    start = 0 if text[:1] == "{" else skip_space(text, text.startswith(BOM))
+    value, end = scan(text, start, field)
+    if end != len(text) and skip_space(text, end) != len(text):
         raise MalformedJson(field, f"is not JSON: more follows the value at character {end}")
     return value
 
@@ -115,16 +117,16 @@ def parse_nested(text: str) -> Json:
 
 
 def _nests_too_deep(value: Json) -> bool:
-    level = [value]
-    for _ in range(MAX_DEPTH + 1):
-        containers = [node for node in level if type(node) in (dict, list)]
-        if not containers:
-            return False
+    level = [value] if type(value) in _CONTAINERS else []
+    for _ in range(MAX_DEPTH):
         level = [
             child
-            for node in containers
+            for node in level
             for child in (node.values() if type(node) is dict else node)
+            if type(child) in _CONTAINERS
         ]
+        if not level:
+            return False
     return True
 
 

@@ -32,6 +32,7 @@ class Part:
     token: bytes = b""  # What it adds to the carrier. Empty if nothing.
     size: int = 0  # What it adds to the offset.
     tool: str = ""
+    mark: bytes = b""  # The digest of `item_id`, which the reader fills in.
 
     @classmethod
     def of_text(cls, block: Object, text: str, item_id: str = "") -> "Part":
@@ -77,6 +78,7 @@ class Message:
     pieces: list[Piece] = field(default_factory=list)
     fillers: list[Piece] = field(default_factory=list)  # Sentinels, placeholders, empty fields.
     opaque: list[bytes] = field(default_factory=list)  # A digest of each opaque value.
+    refers: bool = False  # Some part is a reference.
     edited: bool = False  # The parts and shell no longer add up to the sources.
 
     @property
@@ -90,10 +92,6 @@ class Message:
     @property
     def hosted_count(self) -> int:
         return sum(part.kind is Kind.HOSTED for part in self.parts)
-
-    @property
-    def refers(self) -> bool:
-        return any(part.kind is Kind.REFERENCE for part in self.parts)
 
     def with_parts(self, parts: list[Part]) -> "Message":
         return replace(self, parts=parts, edited=True)

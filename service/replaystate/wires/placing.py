@@ -23,8 +23,8 @@ Split = Callable[[Part, list[int]], list[Part]]
 
 
 def place(parts: list[Part], pieces: list[Piece], split: Split) -> Iterator[Placed]:
-    waiting = deque(piece for piece in pieces if piece.holder is not Holder.MESSAGE)
-    by_id = any(part.kind is Kind.REFERENCE for part in parts)  # A reference hides its size.
+    waiting = deque([piece for piece in pieces if piece.holder is not Holder.MESSAGE])
+    by_id = Kind.REFERENCE in [part.kind for part in parts]  # A reference hides its size.
     if waiting and waiting[-1].offset and not by_id:
         parts = list(_split_at(parts, sorted({piece.offset for piece in waiting}), split))
     offset = rank = 0
@@ -67,7 +67,7 @@ def dress(node: Object, pieces: list[Piece]) -> Object:
 
 def _precedes(piece: Piece, part: Part, offset: int, rank: int, *, by_id: bool) -> bool:
     if by_id:
-        return piece.follower == digests.of_id(part.item_id)
+        return piece.follower == (part.mark or digests.NO_ID)
     if piece.holder is Holder.CARRIER:
         return piece.offset <= offset
     if piece.offset != offset:  # Inside a text that cannot be cut, it goes before that text.

@@ -29,9 +29,13 @@ class MessageReader:
         self._unfollowed.append(piece)
 
     def add_part(self, part: Part, fields: list[tuple[tuple[str, ...], Json]]) -> None:
+        if part.item_id:
+            part.mark = digests.of_id(part.item_id)
+        if part.kind is Kind.REFERENCE:
+            self.message.refers = True
         if self._unfollowed and part.kind is not Kind.COMPACTION:
             for piece in self._unfollowed:
-                piece.follower = digests.of_id(part.item_id)
+                piece.follower = part.mark or digests.NO_ID
             self._unfollowed = []
         if part.size:
             self._offset, self._rank = advance(part, self._offset, self._rank)

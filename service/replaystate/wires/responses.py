@@ -128,12 +128,11 @@ class OpenAIResponses(Wire):
         return Part.of_text({"type": "message", "role": "assistant", "content": text}, text)
 
     def with_text(self, part: Part, text: str) -> Part:
-        content = part.block.get("content")
-        if type(content) is list:
-            last = next(entry for entry in reversed(content) if entry.get("text"))
-            others = [entry for entry in content if "text" not in entry]
-            return self.part(part.block | {"content": [last | {"text": text}, *others]})
-        return self.part(part.block | {"content": text})
+        content: Json = text
+        if type(entries := part.block.get("content")) is list:
+            last = next(entry for entry in reversed(entries) if entry.get("text"))
+            content = [last | {"text": text}, *(entry for entry in entries if "text" not in entry)]
+        return replace(self.part(part.block | {"content": content}), mark=part.mark)
 
     def split(self, part: Part, sizes: list[int]) -> list[Part]:
         if any(entry.get("annotations") for entry in super().blocks(part.block)):
@@ -153,14 +152,15 @@ class OpenAIResponses(Wire):
         )
         if not (part.item_id and is_optional):
             return part
-        return replace(part, block=without(part.block, "id"), item_id="")
+        return replace(part, block=without(part.block, "id"), item_id="", mark=b"")
 
     def call_id_path(self, block: Object) -> Path:
         return ("call_id",)
 
     def placeholder(self, message: Message, pieces: list[Piece]) -> Piece | None:
-        has_text = any(piece.shape == _PLACEHOLDER.shape for piece in pieces)
-        return _PLACEHOLDER if message.calls and not has_text else None
+        if _PLACEHOLDER.path in [piece.path for piece in pieces]:
+            return None
+        return _PLACEHOLDER if message.calls else None
 
     def compose(self, shell: Object, blocks: list[tuple[Kind | None, Block]]) -> list[Json]:
         return [block for _, block in blocks]
