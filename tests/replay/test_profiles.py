@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from replaystate.replay import ProfileBook, ProfileError, Target
-from replaystate.replay.profiles import Profile
+from replaystate.replay.profiles import LEARNABLE, Profile
 from replaystate.wires import WIRES
 from tests.support.service import Service, outcomes, run_cli, target
 
@@ -44,6 +44,8 @@ def test_an_entry_overrides_only_what_it_names(tmp_path):
             '[[same_issuer]]\nmembers = [{ url = "a.test" }, { url = "b.test" }]\n' * 2,
             r"a.test is in an earlier group - at `\$.same_issuer\[1\]`",
         ),
+        ('[[rejection]]\nname = "x"\nphrases = [""]', r"length >= 4 - at `\$.rejection\[0\]"),
+        ('[[rejection]]\nname = "x"\nphrases = ["stale"]\nrepairs = ["y"]', "Unknown repair `y`"),
         ("[[profile]]".encode("utf-16"), "not UTF-8"),
     ],
 )
@@ -80,16 +82,28 @@ def test_the_manuals_examples_cover_turns_that_are_already_stored(tmp_path):
     def observed(service):
         prepared = [service.prepare("t", to, request) for to in (proxied, haiku)]
         assistant = json.loads(service.prepare("u", in_house, request).request)["messages"][1]
-        return [*map(outcomes, prepared), assistant.get("reasoning_content")]
+        receipt = service.prepare("t", direct, request).receipt
+        rejection = service.recover("t", direct, receipt, 400, b"This State is too old.").rejection
+        return [*map(outcomes, prepared), assistant.get("reasoning_content"), rejection]
 
     with Service() as service:
         service.capture("t", direct, {"content": [thinking, text]})
-        assert observed(service) == [[("dropped", "issuer_mismatch")], [("restored", None)], None]
+        assert observed(service) == [
+            [("dropped", "issuer_mismatch")],
+            [("restored", None)],
+            None,
+            "",
+        ]
         service.args += ["--profiles", str(path)]
         service.restart()
-        assert observed(service) == [[("restored", None)], [("dropped", "scope_mismatch")], " "]
+        assert observed(service) == [
+            [("restored", None)],
+            [("dropped", "scope_mismatch")],
+            " ",
+            "stale_state",
+        ]
 
 
 def test_the_manual_names_every_field_and_shape():
     shapes = {shape for wire in WIRES.values() for shape in wire.shapes}
-    assert {*Profile.__struct_fields__, *shapes} <= set(re.findall(r"`(\w+)`", MANUAL))
+    assert {*Profile.__struct_fields__, *shapes, *LEARNABLE} <= set(re.findall(r"`(\w+)`", MANUAL))

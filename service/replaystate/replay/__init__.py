@@ -13,6 +13,7 @@ Results carry the `Resolved` target, whose `profile.provider` is a bounded label
 `BadInput`, `ForeignConversation` and `CorruptState`, whose messages never quote content.
 """
 
+from replaystate.replay.book import ProfileBook, Resolved
 from replaystate.replay.capture import Captured, capture
 from replaystate.replay.correct import correct
 from replaystate.replay.destination import Options
@@ -20,7 +21,6 @@ from replaystate.replay.errors import CorruptState, ForeignConversation, Profile
 from replaystate.replay.inspect import Inspection, inspect
 from replaystate.replay.outcomes import Action, Outcome, Reason, Repair, RepairKind
 from replaystate.replay.prepare import Prepared, prepare
-from replaystate.replay.profiles import ProfileBook, Resolved
 from replaystate.replay.records import NewRecord, Receipt, decode_receipt
 from replaystate.replay.recover import Recovery, Verdict, recover
 from replaystate.replay.route import Routing, route

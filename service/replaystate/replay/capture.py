@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from replaystate.replay import derived
 from replaystate.replay.binding import lead_of
+from replaystate.replay.book import ProfileBook, Resolved
 from replaystate.replay.carrier import (
     CarrierHash,
     call_mark,
@@ -17,15 +18,15 @@ from replaystate.replay.carrier import (
 )
 from replaystate.replay.context import twin_of
 from replaystate.replay.conversation import compaction_marks
-from replaystate.replay.profiles import ProfileBook, Resolved
 from replaystate.replay.records import NewRecord, Receipt, Turn, Twin, encode
-from replaystate.replay.targets import Origin, Target, model_name, with_model
+from replaystate.replay.targets import Origin, Target, with_model
 from replaystate.wires import WIRES, digests, state
 from replaystate.wires.base import Answer
 from replaystate.wires.errors import BadInput
 from replaystate.wires.exact_json import dump, parse_object
 from replaystate.wires.ignored import ignored_reasoning
 from replaystate.wires.message import Kind, Message, Part, think_sections
+from replaystate.wires.spellings import model_name
 from replaystate.wires.validation import check_state
 
 _MAX_OPENINGS = 256  # Bounds the search for a turn inside a longer run.

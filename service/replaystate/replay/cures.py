@@ -1,28 +1,10 @@
 """What a thread's stored cures mean for one target."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
-from msgspec.structs import replace
-
-from replaystate.replay.profiles import Profile, ProfileBook, Resolved
-from replaystate.replay.records import Cure, Sent, Turn
-
-
-def _rejecting(field: str) -> Callable[[Profile], Profile]:
-    return lambda profile: replace(profile, rejects=(*profile.rejects, field))
-
-
-LEARNABLE: dict[str, tuple[Sent, Callable[[Profile], Profile]]] = {
-    "placeholder": (Sent.BARE_TURN, lambda profile: replace(profile, placeholder=True)),
-    "sentinel": (Sent.UNSIGNED_CALL, lambda profile: replace(profile, sentinel=True)),
-    "paired_ids": (Sent.LOOSE_ITEM_IDS, lambda profile: replace(profile, item_ids="paired")),
-    "no_replay": (Sent.STATE, lambda profile: replace(profile, replays=False)),
-    "no_include": (Sent.CIPHERTEXT_REQUEST, lambda p: replace(p, request_ciphertext="never")),
-    "no_reasoning_content": (Sent.REASONING_CONTENT, _rejecting("reasoning_content")),
-    "no_reasoning": (Sent.REASONING, _rejecting("reasoning")),
-}
-"""Each repair that Recover can learn: what a request must hold for it to help, and its effect."""
+from replaystate.replay.book import ProfileBook, Resolved
+from replaystate.replay.profiles import LEARNABLE, Profile
+from replaystate.replay.records import Cure, Turn
 
 
 @dataclass(frozen=True, slots=True)

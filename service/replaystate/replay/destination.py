@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from replaystate.replay.binding import Setting
+from replaystate.replay.book import ProfileBook, Resolved
 from replaystate.replay.cures import Cured
-from replaystate.replay.profiles import Profile, ProfileBook, Resolved
+from replaystate.replay.profiles import Profile
 from replaystate.replay.records import Turn
 from replaystate.wires.base import Preamble, Wire
 from replaystate.wires.state import Piece

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from replaystate.replay.book import ProfileBook
 from replaystate.replay.cures import cures_for
-from replaystate.replay.profiles import ProfileBook
 from replaystate.replay.targets import Origin
 from replaystate.replay.thread import Thread
 from replaystate.wires.state import reasoning_of

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from replaystate.replay import splice
+from replaystate.replay.book import ProfileBook, Resolved
 from replaystate.replay.destination import Destination, Options
 from replaystate.replay.fold import Progress
 from replaystate.replay.outcomes import Action, Outcome, Reason, Repair, RepairKind
 from replaystate.replay.prefixes import Mark
-from replaystate.replay.profiles import ProfileBook, Resolved
 from replaystate.replay.records import Asked, Receipt, Sent, encode
 from replaystate.replay.resume import Folded, fold_request
 from replaystate.replay.splice import Edit

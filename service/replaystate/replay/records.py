@@ -79,7 +79,7 @@ class Cure(msgspec.Struct, array_like=True, tag="cure.1", gc=False):
     rejected_at: int  # When the rejected request was prepared.
     quarantines: bool
     quarantines_unknown: bool
-    repairs: tuple[str, ...]  # Keys of `cures.LEARNABLE`.
+    repairs: tuple[str, ...]  # Keys of `profiles.LEARNABLE`.
     stored_at: int = 0  # Filled in from the row.
 
 

@@ -3,8 +3,8 @@
 from enum import IntEnum
 from typing import NamedTuple
 
-from replaystate.replay.cures import LEARNABLE
-from replaystate.replay.profiles import ProfileBook, Resolved
+from replaystate.replay.book import ProfileBook, Resolved
+from replaystate.replay.profiles import LEARNABLE
 from replaystate.replay.records import CURE_LOOKUP, Cure, NewRecord, Receipt, Sent, encode
 from replaystate.replay.rejections import classify
 from replaystate.replay.targets import Target, with_model
@@ -29,7 +29,7 @@ def recover(
     book: ProfileBook, target: Target, receipt: Receipt, http_status: int, error_body: bytes
 ) -> Recovery:
     rejecter = book.locate(with_model(target, receipt.model))
-    rejection = classify(http_status, error_body)
+    rejection = classify(book.rejections, http_status, error_body)
     if rejection is None:
         return Recovery(rejecter, Verdict.UNRELATED)
     sent = Sent(receipt.sent)

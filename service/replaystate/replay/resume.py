@@ -6,12 +6,12 @@ from secrets import token_bytes
 from typing import NamedTuple
 
 from replaystate.replay.binding import Setting
+from replaystate.replay.book import ProfileBook
 from replaystate.replay.cures import cures_for
 from replaystate.replay.destination import Destination, Options
 from replaystate.replay.errors import CorruptState
 from replaystate.replay.fold import MARKS_KEPT, Checkpoint, Fold
 from replaystate.replay.prefixes import Mark, Prefix
-from replaystate.replay.profiles import ProfileBook
 from replaystate.replay.records import CURE_LOOKUP
 from replaystate.replay.targets import Target, with_model
 from replaystate.replay.thread import Thread

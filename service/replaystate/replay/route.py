@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from replaystate.replay.book import ProfileBook
 from replaystate.replay.carrier import call_mark
 from replaystate.replay.destination import Destination, Options
 from replaystate.replay.errors import ForeignConversation
 from replaystate.replay.fold import Progress
 from replaystate.replay.index import Lookup
 from replaystate.replay.outcomes import Action, Reason
-from replaystate.replay.profiles import ProfileBook
 from replaystate.replay.records import Turn
 from replaystate.replay.resume import fold_request
 from replaystate.replay.targets import Target

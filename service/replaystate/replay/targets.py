@@ -1,32 +1,11 @@
-"""Reduces URLs and model names, as people write them, to one spelling."""
+"""Where a request goes."""
 
-import re
 from typing import NamedTuple
-from urllib.parse import unquote, urlsplit
 
 import msgspec
 
 from replaystate.wires.errors import BadInput
-
-_MAX_MODEL_LENGTH = 512  # Of a name in a body, which no other limit bounds.
-_DEFAULT_PORTS = {"http": 80, "ws": 80, "https": 443, "wss": 443}
-_MODEL_IN_PATH = re.compile(
-    r"(?>(.*?)/(?:models?|tunedModels|endpoints)/)(.+)(?:/(?:converse|invoke)[a-z-]*|:[A-Za-z]+)"
-)
-_METHOD = re.compile(r"/(?:chat/completions|responses(?:/compact)?|messages)$")
-_API_ROOT = re.compile(
-    r"(?:/v\d+(?:(?:alpha|beta)\d*)?)?"
-    r"(?:/projects/[^/]+/locations/[^/]+)?(?:/publishers/[^/]+)?(?:/models)?$"
-)
-_BEDROCK_VENDOR = re.compile(
-    r"^(?:[a-z-]+\.)?(?:(?:anthropic|amazon|openai|meta|mistral|moonshot|moonshotai|minimax|qwen"
-    r"|zai|google|cohere|xai|nvidia|writer)\.|(deepseek)\.)"
-)
-_RESELLER = re.compile(r"^[a-z_-]+?[-:_](?=(?:claude|gemini)-)")
-_RELEASE = re.compile(
-    r"(?:[-@]20\d\d-?\d\d-?\d\d|-latest)?(?:-v\d+:\d+(?::\w+)?|-\d:\d)?"
-    r"(?::(?:free|thinking|nitro|floor|online|exacto|beta))?$"
-)
+from replaystate.wires.spellings import MAX_MODEL_LENGTH, model_in_url
 
 
 class Target(NamedTuple):
@@ -47,45 +26,12 @@ class Origin(msgspec.Struct, array_like=True, frozen=True, cache_hash=True, gc=F
     model: str
 
 
-def split_url(url: str) -> tuple[str, str]:
-    """The host with any unusual port, and the path."""
-    url = url.strip()
-    try:
-        parts = urlsplit(url if "://" in url else f"https://{url}")
-        host, port = (parts.hostname or "").rstrip("."), parts.port
-    except ValueError:
-        host = ""
-    if not host or " " in host:
-        raise BadInput("target.url", "must be a URL with a host")
-    if port not in (None, _DEFAULT_PORTS.get(parts.scheme)):
-        host = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-    return host, re.sub("/+", "/", unquote(parts.path)).rstrip("/")
-
-
-def api_root(path: str) -> str:
-    """The path without method, model and API version, so that it equals an SDK's base URL's."""
-    found = _MODEL_IN_PATH.fullmatch(path)
-    return _API_ROOT.sub("", found[1] if found else _METHOD.sub("", path), count=1)
-
-
 def with_model(target: Target, otherwise: object) -> Target:
     """Where the caller named no model, the URL does, or else the body or the receipt."""
     if target.model.strip():
         return target
-    if found := _MODEL_IN_PATH.fullmatch(split_url(target.url)[1]):
-        return target._replace(model=found[2])
+    if named := model_in_url(target.url):
+        return target._replace(model=named)
     if not isinstance(otherwise, str) or not otherwise.strip():
         raise BadInput("target.model", "must be set, since neither the URL nor the body names one")
-    return target._replace(model=otherwise[-_MAX_MODEL_LENGTH:])
-
-
-def model_name(model: str) -> str:
-    """Without the vendor, region, ARN, release date and routing variant."""
-    printable = model[-_MAX_MODEL_LENGTH:].encode(errors="replace").decode()
-    route, _, name = unquote(printable).strip().lower().rstrip("/").rpartition("/")
-    if route.endswith("application-inference-profile"):
-        return f"application-inference-profile-{name}"
-    name = _BEDROCK_VENDOR.sub(lambda vendor: f"{vendor[1]}-" if vendor[1] else "", name)
-    name = _RESELLER.sub("", name)
-    name = _RELEASE.sub("", name, count=1)
-    return name.replace(".", "-") if name.startswith("claude") else name
+    return target._replace(model=otherwise[-MAX_MODEL_LENGTH:])
