@@ -9,6 +9,7 @@ import grpc
 import msgspec
 
 from bench.serialisers import SERIALISERS
+from bench.workers.floor import GROWTH
 from bench.workload import Thread, Workload, require
 from replaystate.v1 import replaystate_pb2 as pb
 from replaystate_client import AsyncClient, Client
@@ -126,12 +127,15 @@ class Ours:
 
 
 class Floor:
-    """Serialising the history, and two small calls to a server that does next to nothing."""
+    """Serialising the history, and two calls to a server that does next to nothing. The first
+    sends the whole request, or with `resumes` about one turn of it."""
 
-    def __init__(self, worker, serialiser):
+    def __init__(self, worker, serialiser, *, resumes):
         self._channel = grpc.insecure_channel(worker.ask(), CHANNEL_OPTIONS)
-        self._calls = [self._channel.unary_unary(f"/floor/{name}") for name in ("read", "write")]
+        self._read = self._channel.unary_unary("/floor/read")
+        self._write = self._channel.unary_unary("/floor/write")
         self._serialise = SERIALISERS[serialiser]
+        self._sent = slice(-2_000 if resumes else 0, None)
 
     def open(self, turns):
         return Thread(turns, turns)
@@ -139,12 +143,12 @@ class Floor:
     async def run(self, threads, steps):
         (thread,), seconds = threads, []
         for _ in range(steps):
-            request, message = PLAIN.request(thread), PLAIN.reply(thread.turns)["response"]
+            request, response = PLAIN.request(thread), PLAIN.reply(thread.turns)["response"]
             started = time.perf_counter()
-            self._serialise(request)
-            echoes = [call(message) for call in self._calls]
+            sent = self._serialise(request)[self._sent]
+            longer, echo = self._read(sent), self._write(response)
             seconds.append(time.perf_counter() - started)
-            require(echoes == [message, message], "wrong echo")
+            require(len(longer) == int(len(sent) * GROWTH) and echo == response, "wrong echo")
             thread.turns += 1
         return Run(seconds, sum(seconds))
 

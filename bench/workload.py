@@ -121,5 +121,5 @@ class Demoted(Workload):
     @functools.cache  # noqa: B019
     def _demoted(self, number):
         answer = self.answer(number)
-        text = {"type": "message", "role": "assistant", "content": answer.thought}
+        text = {"type": "message", "role": "assistant", "content": answer.thought + "\n\n"}
         return [text, *self.provider.items(answer.plain, *self.results(answer))]

@@ -28,7 +28,11 @@ _PEERS = {
     "SQLAlchemySession, not encrypted": ("SQLAlchemySession", "json"),
     "LangGraph, encrypted": ("LangGraph", "json"),
 }
-_FLOORS = {"The floor": "json", "The floor, msgspec": "msgspec"}
+_FLOORS = {
+    "Floor for a client": (True, "json", CLIENT_GOALS),
+    "Floor for a client, msgspec": (True, "msgspec", CLIENT_GOALS),
+    "Floor for plain RPCs": (False, "json", RPC_GOALS),
+}
 _RIVALS = {"json": "EncryptedSession", "msgspec": "EncryptedSession, msgspec"}
 
 
@@ -38,15 +42,14 @@ async def run(rig):
     floor = rig.worker(
         [sys.executable, "-m", "bench.workers.floor", rig.postgres.create_database()]
     )
-    sides |= {name: Floor(floor, serialiser) for name, serialiser in _FLOORS.items()}
+    for name, (resumes, serialiser, _) in _FLOORS.items():
+        sides[name] = Floor(floor, serialiser, resumes=resumes)
     results = [await rig.alternate(sides, turns, 20 if turns < 200 else 10) for turns in LENGTHS]
     rows = [[name, *(each[name] for each in results)] for name in sides]
     yield Table(f"A step, {LEGEND}", ["Turns", *LENGTHS], rows)
 
-    judged = {name: settings[-2:] for name, settings in _OURS.items()}
-    judged |= {name: (serialiser, CLIENT_GOALS) for name, serialiser in _FLOORS.items()}
     rows = []
-    for name, (serialiser, goals) in judged.items():
+    for name, (*_, serialiser, goals) in (_OURS | _FLOORS).items():
         ratios = [each[_RIVALS[serialiser]].median / each[name].median for each in results]
         rows.append([name, *map(at_least, ratios, goals)])
     yield Table("EncryptedSession's time over ours", ["Turns", *LENGTHS], rows)

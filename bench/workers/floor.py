@@ -1,5 +1,6 @@
 """The least that any service on grpcio and Postgres must do in a step: no authentication, no JSON,
-no keys. One call reads a row, the other stores its message durably, and both echo it."""
+no keys. One call reads a row and lengthens its message as restored state would. The other stores
+its message durably."""
 
 import asyncio
 import json
@@ -9,6 +10,7 @@ import asyncpg
 import grpc
 import uvloop
 
+GROWTH = 2.3
 _STORED_BYTES = 2_800  # About the size of a turn's record.
 
 
@@ -19,14 +21,15 @@ async def main(url):
 
     async def read(message, _):
         await database.fetch("SELECT id FROM turns WHERE id = $1", 1)
-        return message
+        return message.ljust(int(len(message) * GROWTH))
 
     async def write(message, _):
         await database.execute("INSERT INTO turns (blob) VALUES ($1)", message[:_STORED_BYTES])
         return message
 
     methods = {each.__name__: grpc.unary_unary_rpc_method_handler(each) for each in (read, write)}
-    server = grpc.aio.server([], [grpc.method_handlers_generic_handler("floor", methods)])
+    server = grpc.aio.server(options=[("grpc.max_receive_message_length", -1)])
+    server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler("floor", methods)])
     port = server.add_insecure_port("127.0.0.1:0")
     await server.start()
     while await asyncio.to_thread(sys.stdin.readline):
