@@ -19,17 +19,25 @@ const (
 	backlogRetryFor   = 5 * time.Minute
 )
 
-type queued struct {
-	capture *pb.CaptureRequest
-	size    int
-	expiry  time.Time
+// An answer is a Capture to make. Its message is shared, so a sender changes only a copy.
+type answer struct {
+	*pb.CaptureRequest
+	askedAt time.Time // When the application made the model call.
 }
+
+type queued struct {
+	answer answer
+	size   int
+	expiry time.Time
+}
+
+type sender func(answer) (*pb.CaptureResponse, error)
 
 // A backlog holds the Captures that wait for the service to come back, oldest first.
 type backlog struct {
-	send      func(context.Context, *pb.CaptureRequest, time.Time) (*pb.CaptureResponse, error)
-	delivered func(*pb.CaptureRequest, *pb.CaptureResponse)
-	lost      func(*pb.CaptureRequest, Cause, error)
+	send      sender // For the tries in the background.
+	delivered func(answer, *pb.CaptureResponse)
+	lost      func(answer, Cause, error)
 
 	mu      sync.Mutex
 	waiting []*queued
@@ -37,8 +45,12 @@ type backlog struct {
 	timer   *time.Timer
 }
 
-func (b *backlog) add(capture *pb.CaptureRequest) {
-	entry := &queued{capture, proto.Size(capture), time.Now().Add(backlogRetryFor)}
+func (b *backlog) add(a answer) {
+	entry := &queued{a, proto.Size(a.CaptureRequest), time.Now().Add(backlogRetryFor)}
+	if entry.size > backlogBytes {
+		b.lost(a, LossQueueFull, nil)
+		return
+	}
 	b.mu.Lock()
 	b.waiting = append(b.waiting, entry)
 	b.size += entry.size
@@ -52,10 +64,12 @@ func (b *backlog) add(capture *pb.CaptureRequest) {
 }
 
 // flush delivers one thread's Captures, or all for an empty id, until the service is unavailable.
-// The timeout of each counts from began().
-func (b *backlog) flush(ctx context.Context, threadID string, began func() time.Time) error {
+func (b *backlog) flush(ctx context.Context, threadID string, send sender) error {
 	for _, entry := range b.list(threadID) {
-		reply, err := b.send(ctx, entry.capture, began())
+		reply, err := send(entry.answer)
+		if errors.Is(err, ErrDeadline) && threadID == "" { // The fault may be this answer's alone.
+			b.postpone(entry.answer.ThreadId)
+		}
 		if errors.Is(err, ErrUnavailable) || (err != nil && ended(ctx) != nil) {
 			return err
 		}
@@ -66,23 +80,23 @@ func (b *backlog) flush(ctx context.Context, threadID string, began func() time.
 		found := b.remove(entry) // Another flush may have been quicker.
 		b.mu.Unlock()
 		if found && err == nil {
-			b.delivered(entry.capture, reply)
+			b.delivered(entry.answer, reply)
 		} else if found {
-			b.lost(entry.capture, LossRefused, err)
+			b.lost(entry.answer, LossRefused, err)
 		}
 	}
 	return nil
 }
 
 // close tries once more, and gives up on the rest.
-func (b *backlog) close(ctx context.Context) error {
-	err := b.flush(ctx, "", time.Now)
+func (b *backlog) close(ctx context.Context, send sender) error {
+	err := b.flush(ctx, "", send)
 	b.drop(LossClosed, func(*queued) bool { return true })
 	return err
 }
 
 func (b *backlog) retry() {
-	_ = b.flush(context.Background(), "", time.Now) // The rest waits for the next round.
+	_ = b.flush(context.Background(), "", b.send) // The rest waits for the next round.
 	b.drop(LossExpired, func(q *queued) bool { return time.Now().After(q.expiry) })
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -97,24 +111,40 @@ func (b *backlog) list(threadID string) (entries []*queued) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, entry := range b.waiting {
-		if threadID == "" || entry.capture.ThreadId == threadID {
+		if threadID == "" || entry.answer.ThreadId == threadID {
 			entries = append(entries, entry)
 		}
 	}
 	return entries
 }
 
-// drop gives up on the oldest Captures while applies, which runs under the lock, holds.
+// postpone moves a thread's Captures to the back, in their order.
+func (b *backlog) postpone(threadID string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	var others, its []*queued
+	for _, entry := range b.waiting {
+		if entry.answer.ThreadId == threadID {
+			its = append(its, entry)
+		} else {
+			others = append(others, entry)
+		}
+	}
+	b.waiting = append(others, its...)
+}
+
+// drop gives up on each Capture, from the front, for which applies holds. That runs under the lock.
 func (b *backlog) drop(cause Cause, applies func(*queued) bool) {
 	var dropped []*queued
 	b.mu.Lock()
-	for len(b.waiting) > 0 && applies(b.waiting[0]) {
-		dropped = append(dropped, b.waiting[0])
-		b.remove(b.waiting[0])
+	for _, entry := range slices.Clone(b.waiting) {
+		if applies(entry) && b.remove(entry) {
+			dropped = append(dropped, entry)
+		}
 	}
 	b.mu.Unlock()
 	for _, entry := range dropped {
-		b.lost(entry.capture, cause, nil)
+		b.lost(entry.answer, cause, nil)
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/protobuf/proto"
 
 	"replaystate/pb"
 )
@@ -73,6 +74,7 @@ func (c *Client) prepareSince(
 	ctx context.Context, in *pb.PrepareRequest, began time.Time,
 ) (*pb.PrepareResponse, error) {
 	key := keyOf(in)
+	report := in.ClientReport
 	send := func(resume, request []byte) (*pb.PrepareResponse, error) {
 		return callSince(ctx, c, stub.Prepare, &pb.PrepareRequest{
 			ThreadId:         in.ThreadId,
@@ -81,20 +83,21 @@ func (c *Client) prepareSince(
 			KeepUnknownState: in.KeepUnknownState,
 			Observe:          in.Observe,
 			NeverDemote:      in.NeverDemote,
+			DryRun:           in.DryRun,
 			Resume:           resume,
-			ClientReport:     in.ClientReport,
+			ClientReport:     report,
 		}, began)
 	}
 
 	var reply *pb.PrepareResponse
 	var err error
 	last := c.memory.get(key)
-	// After a miss a report would be sent twice.
-	if point := last.sharedWith(in.Request); point != nil && in.ClientReport == nil {
+	if point := last.sharedWith(in.Request); point != nil {
 		if reply, err = send(point.Token, in.Request[point.RequestOffset:]); err != nil {
 			return nil, err
 		}
 		reply.Request = slices.Concat(last.prepared[:point.PreparedOffset], reply.Request)
+		report = nil // A miss has counted it too.
 	}
 	if reply == nil || reply.ResumeMissed {
 		if reply, err = send(nil, in.Request); err != nil {
@@ -107,8 +110,25 @@ func (c *Client) prepareSince(
 }
 
 // Capture is called after each model call, with the answer's body or a stream's JSON payloads.
+// Without a receipt, give AgeMs, which is kept current while the call is retried.
 func (c *Client) Capture(ctx context.Context, in *pb.CaptureRequest) (*pb.CaptureResponse, error) {
-	return call(ctx, c, stub.Capture, in)
+	return c.captureSince(ctx, in, time.Now())
+}
+
+func (c *Client) captureSince(
+	ctx context.Context, in *pb.CaptureRequest, began time.Time,
+) (*pb.CaptureResponse, error) {
+	measured := time.Now()
+	aged := func(
+		s stub, ctx context.Context, in *pb.CaptureRequest, options ...grpc.CallOption,
+	) (*pb.CaptureResponse, error) {
+		if waited := time.Since(measured).Milliseconds(); in.GetAgeMs() > 0 && waited > 0 {
+			in = proto.Clone(in).(*pb.CaptureRequest)
+			in.AgeMs += uint32(waited)
+		}
+		return s.Capture(ctx, in, options...)
+	}
+	return callSince(ctx, c, aged, in, began)
 }
 
 // Recover is called when the provider rejects a prepared request. On RETRY, prepare again.
@@ -168,13 +188,20 @@ func callSince[In, Out any](
 	if named, ok := any(in).(interface{ GetThreadId() string }); ok {
 		affinity = named.GetThreadId()
 	}
-	bounded, cancel := context.WithDeadline(ctx, began.Add(c.timeout))
-	defer cancel()
+	deadline := began.Add(c.timeout)
+	if given, ok := ctx.Deadline(); ok && given.Before(deadline) {
+		deadline = given
+	}
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		var failure *Error
-		for _, replica := range c.pool.ranked(affinity) {
+		replicas := c.pool.ranked(affinity)
+		for index, replica := range replicas {
+			isLast, share := index == len(replicas)-1, time.Until(deadline)
+			if !isLast {
+				share /= 2 // A replica that stays silent must leave time for the next.
+			}
 			var reply *Out
-			if reply, failure = ask(bounded, c.token, replica.conn, method, in); failure == nil {
+			if reply, failure = ask(ctx, share, c.token, replica.conn, method, in); failure == nil {
 				return reply, nil
 			}
 			if err := ended(ctx); err != nil {
@@ -186,7 +213,7 @@ func callSince[In, Out any](
 			if failure.Reason == "" { // Otherwise the replica itself is well.
 				replica.shun()
 			}
-			if errors.Is(failure, ErrDeadline) {
+			if errors.Is(failure, ErrDeadline) && (isLast || time.Until(deadline) <= 0) {
 				return nil, failure
 			}
 		}
@@ -202,8 +229,11 @@ func callSince[In, Out any](
 }
 
 func ask[In, Out any](
-	ctx context.Context, token *token, conn *grpc.ClientConn, method rpc[In, Out], in In,
+	ctx context.Context, timeout time.Duration,
+	token *token, conn *grpc.ClientConn, method rpc[In, Out], in In,
 ) (*Out, *Error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
 	for {
 		header := token.get()
 		// The context may be a provider request's. Its metadata is not for the service.

@@ -3,6 +3,7 @@ package replaystate
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
@@ -46,6 +47,9 @@ var kindByCode = map[codes.Code]error{
 
 var kindByReason = map[string]error{"LIMIT_EXCEEDED": ErrLimit, "TOO_BUSY": ErrUnavailable}
 
+// A reset stream or a failing proxy gives these codes. The service's own faults have a reason.
+var brokenConnection = []codes.Code{codes.Aborted, codes.Internal, codes.Unknown}
+
 // Error is a failed call. Use [errors.As].
 type Error struct {
 	Code codes.Code
@@ -83,6 +87,9 @@ func fromRPC(failure error) *Error {
 		if info, ok := detail.(*errdetails.ErrorInfo); ok {
 			err.Reason, err.Metadata = info.Reason, info.Metadata
 		}
+	}
+	if err.Reason == "" && slices.Contains(brokenConnection, err.Code) {
+		err.Code, err.status = codes.Unavailable, status.New(codes.Unavailable, s.Message())
 	}
 	return err
 }

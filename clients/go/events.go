@@ -92,6 +92,15 @@ func (n *notifier) warn(threadID, message string, args ...any) {
 	n.logger.Warn("replaystate: "+message, args...)
 }
 
+var invokeModelWarning sync.Once
+
+// warnOfInvokeModel warns once in a process of a model call that a hook sees and cannot handle.
+func (n *notifier) warnOfInvokeModel() {
+	invokeModelWarning.Do(func() {
+		n.warn("", "Bedrock's InvokeModel is not covered, so its reasoning is not kept: use Converse")
+	})
+}
+
 func (n *notifier) log(e Event) {
 	for _, o := range e.Outcomes {
 		if o.IsNew && o.Action != pb.Action_ACTION_RESTORED && o.Action != pb.Action_ACTION_KEPT {

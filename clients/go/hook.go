@@ -97,7 +97,10 @@ func NewHook(ctx context.Context, config HookConfig) (_ *Hook, err error) {
 		onEvent:  config.OnEvent,
 		warnedAt: map[Cause]time.Time{},
 	}
-	s.backlog = backlog{send: s.sendCapture, delivered: s.captured, lost: s.lose}
+	unhurried := client // No request waits for the queue, so a large answer may take longer there.
+	unhurried.timeout = max(client.timeout, config.Client.timeout)
+	s.backlog = backlog{
+		send: s.sender(context.Background(), &unhurried), delivered: s.captured, lost: s.lose}
 	hook.service = s
 	if err := hook.checkToken(ctx); err != nil {
 		_ = hook.Close(ctx) // Nothing is queued yet.
@@ -124,11 +127,20 @@ func (h *Hook) checkToken(ctx context.Context) error {
 }
 
 // Close delivers the Captures that are still queued. An error means that some were lost.
+// It does so even if ctx has been cancelled, as a program's is when it shuts down, but keeps to a
+// deadline.
 func (h *Hook) Close(ctx context.Context) error {
 	if h.ownsClient {
 		defer h.service.client.Close()
 	}
-	return h.service.backlog.close(ctx)
+	deadline, bounded := ctx.Deadline()
+	ctx = context.WithoutCancel(ctx)
+	if bounded {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, deadline)
+		defer cancel()
+	}
+	return h.service.backlog.close(ctx, h.service.sender(ctx, h.service.client))
 }
 
 // HTTPClient returns a client for a provider's SDK, on [http.DefaultTransport].
@@ -157,6 +169,9 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		request = request.Clone(request.Context())
 		request.Header.Del(ThreadHeader)
 	}
+	if request.Method == http.MethodPost && invokeModel.MatchString(request.URL.Path) {
+		t.service.notifier.warnOfInvokeModel()
+	}
 	wire := wireOf(request.URL.Path)
 	if request.Method != http.MethodPost || request.Body == nil || wire == pb.Wire_WIRE_UNSPECIFIED {
 		return t.base.RoundTrip(request)
@@ -183,6 +198,7 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		body:     body,
 		threadID: threadID,
 		target:   target,
+		askedAt:  time.Now(),
 	}).run()
 }
 

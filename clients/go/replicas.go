@@ -94,7 +94,11 @@ func (p *pool) ranked(threadID string) []*replica {
 func (p *pool) resolve() error {
 	var endpoints []endpoint
 	for _, address := range p.addresses {
-		for _, host := range hosts(address.host) {
+		found := hosts(address.host)
+		if len(found) == 0 { // The replicas outlive an outage of DNS.
+			found = p.knownHosts(address)
+		}
+		for _, host := range found {
 			endpoints = append(endpoints, endpoint{address, host})
 		}
 	}
@@ -124,6 +128,21 @@ func (p *pool) resolve() error {
 	return nil
 }
 
+// knownHosts returns what an address stood for last, which at first is its own host.
+func (p *pool) knownHosts(a address) (known []string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for each := range p.dialed {
+		if each.address == a {
+			known = append(known, each.host)
+		}
+	}
+	if known == nil {
+		return []string{a.host}
+	}
+	return known
+}
+
 func (p *pool) close() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -133,13 +152,13 @@ func (p *pool) close() {
 	}
 }
 
-// hosts returns the addresses of a name that has several. Any other name is looked up for each
+// hosts looks a name up. One with a single address stands for itself, and is looked up for each
 // connection.
 func hosts(name string) []string {
 	ctx, cancel := context.WithTimeout(context.Background(), resolveWithin)
 	defer cancel()
 	found, _ := net.DefaultResolver.LookupHost(ctx, name)
-	if len(found) < 2 || name == "localhost" {
+	if len(found) == 1 || name == "localhost" {
 		return []string{name}
 	}
 	return found

@@ -13,16 +13,16 @@ import (
 const stepOverhead = 1024
 
 type stepKey struct {
-	threadID, url, account, model          string
-	wire                                   pb.Wire
-	keepUnknownState, observe, neverDemote bool
+	threadID, url, account, model                  string
+	wire                                           pb.Wire
+	keepUnknownState, observe, neverDemote, dryRun bool
 }
 
 func keyOf(in *pb.PrepareRequest) stepKey {
 	t := in.GetTarget()
 	return stepKey{
 		in.ThreadId, t.GetUrl(), t.GetAccount(), t.GetModel(), t.GetWire(),
-		in.KeepUnknownState, in.Observe, in.NeverDemote,
+		in.KeepUnknownState, in.Observe, in.NeverDemote, in.DryRun,
 	}
 }
 

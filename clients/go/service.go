@@ -2,6 +2,7 @@ package replaystate
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"sync"
 	"time"
@@ -31,7 +32,8 @@ func (s *service) prepare(ctx context.Context, in *pb.PrepareRequest) (*pb.Prepa
 	var reply *pb.PrepareResponse
 	began := time.Now() // The queued Captures use up part of the Prepare's time.
 	err := s.breaker.run(func() error {
-		if err := s.backlog.flush(ctx, in.ThreadId, func() time.Time { return began }); err != nil {
+		send := func(a answer) (*pb.CaptureResponse, error) { return s.send(ctx, s.client, a, began) }
+		if err := s.backlog.flush(ctx, in.ThreadId, send); err != nil {
 			return err
 		}
 		return s.reporting(func(report *pb.ClientReport) (err error) {
@@ -75,7 +77,7 @@ func (s *service) bypass(threadID string, target *pb.Target, cause Cause, why er
 }
 
 // capture never fails a paid answer, and goes on if the application cancels its request.
-func (s *service) capture(ctx context.Context, in *pb.CaptureRequest) {
+func (s *service) capture(ctx context.Context, in answer) {
 	if _, err := s.captureOrFail(context.WithoutCancel(ctx), in); isOutage(err) {
 		s.backlog.add(in)
 	} else if err != nil {
@@ -83,12 +85,10 @@ func (s *service) capture(ctx context.Context, in *pb.CaptureRequest) {
 	}
 }
 
-func (s *service) captureOrFail(
-	ctx context.Context, in *pb.CaptureRequest,
-) (reply *pb.CaptureResponse, err error) {
+func (s *service) captureOrFail(ctx context.Context, in answer) (reply *pb.CaptureResponse, err error) {
 	in.ReturnEvents = s.mode == Strict && len(in.Events) > 0
 	err = s.breaker.run(func() (err error) {
-		reply, err = s.sendCapture(ctx, in, time.Now())
+		reply, err = s.send(ctx, s.client, in, time.Now())
 		return err
 	})
 	if err == nil {
@@ -97,13 +97,16 @@ func (s *service) captureOrFail(
 	return reply, err
 }
 
-func (s *service) captured(in *pb.CaptureRequest, reply *pb.CaptureResponse) {
+func (s *service) captured(in answer, reply *pb.CaptureResponse) {
 	s.breaker.record(nil)
 	s.notifier.emit(Event{Kind: Captured, ThreadID: in.ThreadId, Target: in.Target,
 		Reasoning: reply.Reasoning, Ignored: reply.Ignored})
 }
 
-func (s *service) lose(in *pb.CaptureRequest, cause Cause, err error) {
+func (s *service) lose(in answer, cause Cause, err error) {
+	if failure := new(Error); errors.As(err, &failure) && failure.Reason == "THREAD_DELETED" {
+		return // The application asked for that.
+	}
 	s.unreported.add(&pb.ClientReport{LostCaptures: 1})
 	s.notifier.emit(
 		Event{Kind: CaptureLost, ThreadID: in.ThreadId, Target: in.Target, Cause: cause, Err: err})
@@ -125,24 +128,46 @@ func (s *service) recover(ctx context.Context, in *pb.RecoverRequest) bool {
 	return reply.Verdict == pb.Verdict_VERDICT_RETRY
 }
 
-func (s *service) redact(ctx context.Context, json []byte) ([]byte, error) {
-	reply, err := s.client.Redact(ctx, &pb.RedactRequest{Json: json})
+func (s *service) redact(ctx context.Context, body []byte) ([]byte, error) {
+	reply, err := s.client.Redact(ctx, &pb.RedactRequest{Json: body})
 	return reply.GetJson(), err
 }
 
-func (s *service) sendCapture(
-	ctx context.Context, in *pb.CaptureRequest, began time.Time,
+// redactError takes a body that may echo the request, and need not be JSON. Redact reads both in a
+// string.
+func (s *service) redactError(ctx context.Context, body []byte) ([]byte, error) {
+	quoted, _ := json.Marshal(string(body))
+	quoted, err := s.redact(ctx, quoted)
+	if err != nil {
+		return nil, err
+	}
+	var text string
+	err = json.Unmarshal(quoted, &text)
+	return []byte(text), err
+}
+
+// send makes one Capture, whose timeout counts from began.
+func (s *service) send(
+	ctx context.Context, client *Client, in answer, began time.Time,
 ) (reply *pb.CaptureResponse, err error) {
 	err = s.reporting(func(report *pb.ClientReport) (err error) {
-		message := in
-		if report != nil { // The backlog may be sending the same message.
-			message = proto.Clone(in).(*pb.CaptureRequest)
+		message := in.CaptureRequest
+		if report != nil || len(in.Receipt) == 0 {
+			message = proto.Clone(message).(*pb.CaptureRequest)
 			message.ClientReport = report
 		}
-		reply, err = callSince(ctx, s.client, stub.Capture, message, began)
+		if len(in.Receipt) == 0 {
+			message.AgeMs = uint32(max(time.Since(in.askedAt).Milliseconds(), 1))
+		}
+		reply, err = client.captureSince(ctx, message, began)
 		return err
 	})
 	return reply, err
+}
+
+// sender makes Captures that each have the client's whole timeout.
+func (s *service) sender(ctx context.Context, client *Client) sender {
+	return func(a answer) (*pb.CaptureResponse, error) { return s.send(ctx, client, a, time.Now()) }
 }
 
 // reporting lends the unreported counts to a call, and takes them back if it fails.

@@ -4,10 +4,39 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"strings"
 	"sync"
 
 	"replaystate/pb"
 )
+
+const (
+	chunkBytes = 32 << 10
+	blank      = " \t\r\n" + byteOrderMark
+)
+
+// A head is a body's start, up to the first chunk that is not blank, and the error that came with it.
+type head struct {
+	bytes []byte
+	err   error
+	// No stream starts with a brace, as a whole answer under a wrong content type does.
+	isJSON bool
+}
+
+func readHead(body io.Reader) (h head) {
+	for chunk := make([]byte, chunkBytes); h.err == nil; {
+		var n int
+		n, h.err = body.Read(chunk)
+		h.bytes = append(h.bytes, chunk[:n]...)
+		for _, char := range chunk[:n] {
+			if strings.IndexByte(blank, char) < 0 {
+				h.isJSON = char == '{'
+				return h
+			}
+		}
+	}
+	return h
+}
 
 // A transcript holds the payloads of one stream so far.
 type transcript struct {
@@ -70,9 +99,7 @@ func (t *transcript) errorEvent() []byte {
 // has a chunk that ends the answer.
 type relay struct {
 	body io.ReadCloser
-	// The first chunk, which the transcript already holds, and the error that came with it.
-	held    []byte
-	heldErr error
+	held head // The transcript already holds it.
 
 	mu         sync.Mutex // Close may interrupt Read.
 	transcript *transcript
@@ -81,17 +108,17 @@ type relay struct {
 }
 
 func (r *relay) Read(p []byte) (n int, err error) {
-	if len(r.held) == 0 && r.heldErr == nil {
+	if len(r.held.bytes) == 0 && r.held.err == nil {
 		n, err = r.body.Read(p)
 		r.note(p[:n], err)
 		return n, err
 	}
-	r.note(nil, r.heldErr)
-	n = copy(p, r.held)
-	if r.held = r.held[n:]; len(r.held) > 0 {
+	r.note(nil, r.held.err)
+	n = copy(p, r.held.bytes)
+	if r.held.bytes = r.held.bytes[n:]; len(r.held.bytes) > 0 {
 		return n, nil
 	}
-	return n, r.heldErr
+	return n, r.held.err
 }
 
 func (r *relay) Close() error {

@@ -18,6 +18,8 @@ var paths = map[pb.Wire]*regexp.Regexp{
 	pb.Wire_WIRE_BEDROCK_CONVERSE: regexp.MustCompile(`/model/.+/converse(-stream)?$`),
 }
 
+var invokeModel = regexp.MustCompile(`/model/.+/invoke(-with-response-stream)?/?$`)
+
 func wireOf(path string) pb.Wire {
 	path = strings.TrimSuffix(path, "/")
 	for wire, pattern := range paths {
@@ -65,7 +67,7 @@ func endingOf(wire pb.Wire, event []byte) ending {
 	}
 	p := parseEvent(event)
 	switch {
-	case p.Error != nil, p.Type == "error", p.Type == "response.failed":
+	case isFilled(p.Error), p.Type == "error", p.Type == "response.failed":
 		return failed
 	case bytes.Equal(event, doneEvent), p.MessageStop != nil, p.Type == "message_stop",
 		p.Type == "response.completed", p.Type == "response.incomplete":
@@ -82,6 +84,17 @@ func endingOf(wire pb.Wire, event []byte) ending {
 		}
 	}
 	return unfinished
+}
+
+// isFilled is false for the empty error that some gateways put in every chunk.
+func isFilled(value any) bool {
+	switch value := value.(type) {
+	case map[string]any:
+		return len(value) > 0
+	case []any:
+		return len(value) > 0
+	}
+	return value != nil && value != "" && value != false && value != 0.0
 }
 
 // bedrockEvent splits {"<event type>": <payload>}, the service's form of a Bedrock event.

@@ -4,6 +4,7 @@ from contextlib import ExitStack
 import pytest
 
 from tests.clients.driver import COMMANDS, Driver, environment
+from tests.clients.interposer import Interposer
 from tests.clients.scripted import ScriptedProvider
 from tests.support.service import Service
 
@@ -15,6 +16,12 @@ def launch(language, service):
         yield lambda *replicas, **env: stack.enter_context(
             Driver(COMMANDS[language], environment(*replicas or [service], **env))
         )
+
+
+@pytest.fixture
+def interposer(service):
+    with Interposer(service) as running:
+        yield running
 
 
 @pytest.fixture(scope="session")

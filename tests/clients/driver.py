@@ -8,10 +8,12 @@ writes `{"id", "result"}` or `{"id", "error"}`, and in between the hook's `{"eve
     open, read, close   send an HTTP request, read one chunk of the answer, let go of it
     tasks               count tasks, handles or goroutines
     connect, call       build a plain client and make one RPC (TypeScript and Go), whose reply
-                        replaces its request in `file`; with `hosts`, names resolve to those
+                        replaces its request in `file`
+    resolve             make every name resolve to `hosts` (TypeScript and Go)
 """
 
 import base64
+import hashlib
 import itertools
 import json
 import os
@@ -44,6 +46,10 @@ def environment(*services, **extra):
         "REPLAYSTATE_ADDRESS": ",".join(service.address for service in services),
         "REPLAYSTATE_TOKEN": services[0].token,
     } | extra
+
+
+def home_of(thread_id, replicas):
+    return min(replicas, key=lambda r: hashlib.sha256(f"{r.address} {thread_id}".encode()).digest())
 
 
 @contextmanager
@@ -125,7 +131,9 @@ class Driver:
         )
         return Response(self, stream, opened["status"])
 
-    def connect(self, timeout_ms=20_000, resume_bytes=2**27, **args):
+    def connect(self, timeout_ms=20_000, resume_bytes=2**27, hosts=None, **args):
+        if hosts:
+            self.ask("resolve", hosts=hosts)
         self.ask("connect", timeout_ms=timeout_ms, resume_bytes=resume_bytes, **args)
         return self
 

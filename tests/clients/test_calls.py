@@ -1,15 +1,15 @@
 """The TypeScript and Go clients, without a hook. Python's has its own folder."""
 
-import hashlib
 import json
 import random
+import time
 
 import grpc
 import pytest
 import trustme
 
 from replaystate.v1 import replaystate_pb2 as pb
-from tests.clients.driver import DriverError, suspended
+from tests.clients.driver import DriverError, home_of, suspended
 from tests.support.conversations import (
     BINDING_CLAUDE,
     CLAUDE,
@@ -75,6 +75,12 @@ def test_every_rpc_is_there(launch, thread_id):
     assert called == set(pb.DESCRIPTOR.services_by_name["ReplayStateService"].methods_by_name)
 
 
+def test_a_dry_run_has_no_receipt(launch, thread_id):
+    client = launch().connect()
+    assert prepare(client, thread_id, "Hello.").receipt
+    assert not prepare(client, thread_id, "Hello.", dry_run=True).receipt
+
+
 def test_errors_carry_their_reason(launch):
     client = launch().connect()
     error = failure(lambda: prepare(client, "", "Hello."))
@@ -132,10 +138,6 @@ def test_the_memory_for_resuming_is_bounded(launch, service, thread_id):
     assert not resumed("a")
 
 
-def home_of(thread_id, replicas):
-    return min(replicas, key=lambda r: hashlib.sha256(f"{r.address} {thread_id}".encode()).digest())
-
-
 def assert_threads_are_at_home(client, replicas):
     def served(replica):
         return replica.metric("replaystate_call_duration_seconds_count", method="prepare")
@@ -157,6 +159,11 @@ def test_threads_spread_over_the_addresses_of_a_name(launch, replicas):
     client = launch(*replicas, REPLAYSTATE_ADDRESS=address)
     assert_threads_are_at_home(client.connect(hosts=["127.0.0.1", "127.0.0.2"]), replicas)
 
+    # They stay there when the next look-up, which is due after 10 s, finds nothing.
+    client.ask("resolve", hosts=[])
+    time.sleep(10)
+    assert_threads_are_at_home(client, replicas)
+
 
 @pytest.mark.parametrize("language", ["go"])
 def test_threads_spread_over_the_callers_connections(launch, replicas):
@@ -165,14 +172,15 @@ def test_threads_spread_over_the_callers_connections(launch, replicas):
 
 
 def test_a_thread_leaves_a_replica_that_hangs(launch, replicas, thread_id):
-    client, home = launch(*replicas).connect(timeout_ms=1000), home_of(thread_id, replicas)
+    client, home = launch(*replicas).connect(timeout_ms=3000), home_of(thread_id, replicas)
     [other] = set(replicas) - {home}
     home.capture(thread_id, CLAUDE.target, CLAUDE.response(answer(1)))
     history = "Hello.", answer(1).bare, "Go on."
     first, misses = prepare(client, thread_id, *history), resumes(other)[1]
     with suspended(home):
-        assert failure(lambda: prepare(client, thread_id, *history)).kind == "DeadlineError"
         assert prepare(client, thread_id, *history).request == first.request
+        with suspended(other):
+            assert failure(lambda: client.call("CheckToken")).kind == "DeadlineError"
     assert resumes(other)[1] == misses + 1
     assert json.loads(first.request) == CLAUDE.request("Hello.", answer(1), "Go on.")
 

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from google.protobuf.message import Message
@@ -51,13 +51,14 @@ class Calls:
         keep_unknown_state: bool = False,
         observe: bool = False,
         never_demote: bool = False,
+        dry_run: bool = False,
         client_report: pb.ClientReport | None = None,
         timeout: float | None = None,
     ) -> Prepared:
         """Call before each model call, with the provider request's body.
 
         Only the part that differs from the thread's last request travels, if the replica can
-        resume. The result is the same either way.
+        resume. The result is the same either way. A `dry_run` only shows what would be sent.
         """
         deadline, memory = self._deadline(timeout), self._connection._memory
         request = request if isinstance(request, bytes) else bytes(memoryview(request))
@@ -67,18 +68,19 @@ class Calls:
             keep_unknown_state=keep_unknown_state,
             observe=observe,
             never_demote=never_demote,
+            dry_run=dry_run,
         )
         key = Key(thread_id, message.SerializeToString())
         last = memory.get(key)
         if client_report is not None:
             message.client_report.CopyFrom(client_report)
-            last = None  # After a miss the report would be sent twice.
 
         reply, body = None, b""
         if last and (point := last.shared_with(request)):
             message.resume, message.request = point.token, request[point.request_offset :]
             reply = pb.PrepareResponse.FromString(await self._call("Prepare", message, deadline))
             body = b"".join((memoryview(last.prepared)[: point.prepared_offset], reply.request))
+            message.ClearField("client_report")  # A miss has counted it too.
         if reply is None or reply.resume_missed:
             message.resume, message.request = b"", request
             reply = pb.PrepareResponse.FromString(await self._call("Prepare", message, deadline))
@@ -96,11 +98,16 @@ class Calls:
         *,
         events: Iterable[bytes] = (),
         receipt: bytes = b"",
+        age_ms: int = 0,
         return_events: bool = False,
         client_report: pb.ClientReport | None = None,
         timeout: float | None = None,
     ) -> pb.CaptureResponse:
-        """Call after each model call, with the answer's body or a stream's JSON payloads."""
+        """Call after each model call, with the answer's body or a stream's JSON payloads.
+
+        Without a receipt, `age_ms` says how long ago the request was sent, so that a late answer
+        cannot bring a deleted thread back. It is kept current while the call is retried.
+        """
         message = pb.CaptureRequest(
             thread_id=thread_id,
             target=target,
@@ -110,7 +117,13 @@ class Calls:
             return_events=return_events,
             client_report=client_report,
         )
-        reply = await self._call("Capture", message, self._deadline(timeout))
+        began = time.monotonic()
+
+        def aged() -> bytes:
+            message.age_ms = age_ms and age_ms + int(1000 * (time.monotonic() - began))
+            return message.SerializeToString()
+
+        reply = await self._call("Capture", message, self._deadline(timeout), aged)
         return pb.CaptureResponse.FromString(reply)
 
     async def recover(
@@ -200,9 +213,16 @@ class Calls:
     def _deadline(self, timeout: float | None) -> float:
         return time.monotonic() + (self._connection._timeout if timeout is None else timeout)
 
-    async def _call(self, method: str, message: Message, deadline: float) -> bytes:
+    async def _call(
+        self,
+        method: str,
+        message: Message,
+        deadline: float,
+        encode: Callable[[], bytes] | None = None,
+    ) -> bytes:
         # A call that belongs to no thread may go to any replica.
         affinity = getattr(message, "thread_id", None) or str(deadline)
+        encode = encode or message.SerializeToString
         return await self._connection._deliver(
-            self._io, method, message.SerializeToString(), affinity, deadline, self._patience
+            self._io, method, encode, affinity, deadline, self._patience
         )

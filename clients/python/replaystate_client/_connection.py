@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import grpc
 
@@ -60,20 +60,32 @@ class Connection:
         self._replicas = Replicas(_settings.addresses(address, tls))
 
     async def _deliver(
-        self, io: Io, method: str, request: bytes, thread_id: str, deadline: float, patience: float
+        self,
+        io: Io,
+        method: str,
+        encode: Callable[[], bytes],
+        thread_id: str,
+        deadline: float,
+        patience: float,
     ) -> bytes:
         """Tries each replica, in rounds that go on for `patience` seconds. Every RPC may repeat."""
         stop = min(time.monotonic() + patience, deadline - _LEAST_TIME_TO_RETRY)
         pause = _FIRST_PAUSE
         failures: dict[Replica, UnavailableError] = {}
         while True:
-            for replica in self._replicas.ranked(thread_id):
+            replicas = self._replicas.ranked(thread_id)
+            for replica in replicas:
+                # A replica that stays silent must leave time for the next.
+                is_last = replica is replicas[-1]
+                until = deadline if is_last else (time.monotonic() + deadline) / 2
                 try:
-                    return await self._ask(io, replica, method, request, deadline)
+                    return await self._ask(io, replica, method, encode(), until)
                 except UnavailableError as error:
                     if not error.reason:  # Otherwise the replica itself is well.
                         replica.shun()
-                    if isinstance(error, DeadlineError):
+                    if isinstance(error, DeadlineError) and (
+                        is_last or time.monotonic() >= deadline
+                    ):
                         raise failures.get(replica, error) from None
                     failure = failures[replica] = error
             if (left := stop - time.monotonic()) <= 0:

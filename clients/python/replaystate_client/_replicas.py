@@ -1,6 +1,8 @@
 """Channels to the replicas, and the order in which a thread tries them."""
 
+import functools
 import hashlib
+import os
 import socket
 import threading
 import time
@@ -29,6 +31,19 @@ _OPTIONS: list[tuple[str, int | str]] = [
     ("grpc.enable_http_proxy", 0),
     ("grpc.use_local_subchannel_pool", 1),
 ]
+# With gRPC's default poller, a subprocess that has a `preexec_fn` can abort before its `exec`, and
+# gRPC's notes on forking land in its stderr.
+_FORK_SAFE = {"GRPC_POLL_STRATEGY": "poll", "GRPC_VERBOSITY": "ERROR"}
+
+
+@functools.cache
+def _start_grpc() -> None:
+    """gRPC reads its settings once, as it starts. Child processes need not inherit them."""
+    unset = {name: value for name, value in _FORK_SAFE.items() if name not in os.environ}
+    os.environ.update(unset)
+    grpc.insecure_channel("localhost").close()  # It would connect only for a call.
+    for name in unset:
+        os.environ.pop(name, None)
 
 
 class Replica:
@@ -64,6 +79,7 @@ class Replicas:
     """The replicas behind some addresses. Names are looked up again in the background."""
 
     def __init__(self, addresses: Sequence[Address]) -> None:
+        _start_grpc()
         self._addresses = addresses
         self._closed = False
         self._known: dict[tuple[Address, str], Replica] = {}
@@ -93,15 +109,16 @@ class Replicas:
 
     def _resolve(self) -> None:
         # A channel that is left out closes when its last call lets go of it.
-        wanted = [(address, host) for address in self._addresses for host in _hosts(address)]
+        wanted = [(address, host) for address in self._addresses for host in self._hosts(address)]
         self._known = {key: self._known.get(key) or Replica(*key) for key in wanted}
 
-
-def _hosts(address: Address) -> set[str]:
-    """The addresses of a name that has several. Any other name is left to gRPC to follow."""
-    try:
-        found = socket.getaddrinfo(address.host, address.port, type=socket.SOCK_STREAM)
-    except (OSError, UnicodeError):
-        found = []
-    hosts = {str(entry[4][0]) for entry in found}
-    return hosts if len(hosts) > 1 and address.host != "localhost" else {address.host}
+    def _hosts(self, address: Address) -> set[str]:
+        """The addresses of a name that has several. Any other name is left to gRPC to follow."""
+        try:
+            found = socket.getaddrinfo(address.host, address.port, type=socket.SOCK_STREAM)
+        except (OSError, UnicodeError):
+            found = []
+        hosts = {str(entry[4][0]) for entry in found}
+        if not hosts:  # The replicas outlive an outage of DNS.
+            return {host for each, host in self._known if each == address} or {address.host}
+        return hosts if len(hosts) > 1 and address.host != "localhost" else {address.host}

@@ -75,6 +75,8 @@ _BY_CODE: dict[grpc.StatusCode, type[ReplayStateError]] = {
     grpc.StatusCode.DEADLINE_EXCEEDED: DeadlineError,
 }
 _BY_REASON = {"LIMIT_EXCEEDED": LimitError, "TOO_BUSY": UnavailableError}
+# A reset stream or a failing proxy gives these codes. The service's own faults have a reason.
+_BROKEN_CONNECTION = (grpc.StatusCode.ABORTED, grpc.StatusCode.INTERNAL, grpc.StatusCode.UNKNOWN)
 
 
 def from_rpc(failure: grpc.RpcError) -> ReplayStateError:
@@ -87,6 +89,8 @@ def from_rpc(failure: grpc.RpcError) -> ReplayStateError:
                 if detail.type_url.endswith("/google.rpc.ErrorInfo"):
                     info.ParseFromString(detail.value)
     code = failure.code()
+    if code in _BROKEN_CONNECTION and not info.reason:
+        code = grpc.StatusCode.UNAVAILABLE
     kind = _BY_REASON.get(info.reason) or _BY_CODE.get(code, ReplayStateError)
     return kind(
         f"{info.reason or code.name}: {failure.details()}", code, info.reason, info.metadata

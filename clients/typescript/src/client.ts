@@ -61,7 +61,8 @@ type Rpc<Reply> = (stub: Stub, options: StubOptions) => Promise<Reply>;
 
 /** Connects lazily, and keeps no idle process alive. Calls reject with a `ReplayStateError`. */
 export class Client {
-  #timeoutMs: number;
+  /** The time that a call may take, unless its options say otherwise. */
+  readonly timeoutMs: number;
   #token: Token;
   #resumer: Resumer;
   #replicas: Replicas;
@@ -71,7 +72,7 @@ export class Client {
     if (!(timeoutMs > 0 && Number.isSafeInteger(resumeBytes) && resumeBytes >= 0)) {
       throw new ConfigurationError("timeoutMs must be positive, and resumeBytes a count of bytes");
     }
-    this.#timeoutMs = timeoutMs;
+    this.timeoutMs = timeoutMs;
     this.#token = new Token(options.token, options.tokenFile);
     this.#resumer = new Resumer(resumeBytes);
     this.#replicas = new Replicas(addresses(options.address, options.tls));
@@ -93,9 +94,16 @@ export class Client {
     return { request, receipt, outcomes, repairs, observed };
   }
 
-  /** Call after each model call, with the answer's body or a stream's JSON payloads. */
+  /**
+   * Call after each model call, with the answer's body or a stream's JSON payloads. Without a
+   * receipt, give `ageMs`, which is kept current while the call is retried.
+   */
   capture(input: Init<typeof pb.CaptureRequestSchema>, options?: CallOptions) {
-    return this.#call(input.threadId, options, (s, o) => s.capture(input, o));
+    const began = performance.now();
+    return this.#call(input.threadId, options, (s, o) => {
+      const ageMs = input.ageMs ? input.ageMs + Math.floor(performance.now() - began) : 0;
+      return s.capture({ ...input, ageMs }, o);
+    });
   }
 
   /** Call when the provider rejects a prepared request. On `Verdict.RETRY`, prepare again. */
@@ -142,21 +150,27 @@ export class Client {
   /** Tries each replica, in rounds. Every RPC may repeat. */
   async #call<Reply>(
     threadId: string | undefined,
-    { timeoutMs = this.#timeoutMs, retryForMs = timeoutMs, signal }: CallOptions = {},
+    { timeoutMs = this.timeoutMs, retryForMs = timeoutMs, signal }: CallOptions = {},
     rpc: Rpc<Reply>,
     began = performance.now(),
   ): Promise<Reply> {
+    const deadline = began + timeoutMs;
     const stop = began + Math.min(retryForMs, timeoutMs - LEAST_TIME_TO_RETRY_MS);
     for (let pause = FIRST_PAUSE_MS; ; pause = Math.min(pause * 2, LONGEST_PAUSE_MS)) {
       let failure: unknown;
       // A call that belongs to no thread may go to any replica.
-      for (const replica of await this.#replicas.ranked(threadId ?? String(began))) {
+      const replicas = await this.#replicas.ranked(threadId ?? String(began));
+      for (const replica of replicas) {
+        // A replica that stays silent must leave time for the next.
+        const isLast = replica === replicas.at(-1);
+        const until = isLast ? deadline : (performance.now() + deadline) / 2;
         try {
-          return await this.#ask(replica.stub, rpc, began + timeoutMs, signal);
+          return await this.#ask(replica.stub, rpc, until, signal);
         } catch (error) {
           if (!(error instanceof UnavailableError)) throw error;
           if (!error.reason) replica.shun(); // Otherwise the replica itself is well.
-          if (error instanceof DeadlineError) throw error;
+          if (error instanceof DeadlineError && (isLast || performance.now() >= deadline))
+            throw error;
           failure = error;
         }
       }

@@ -62,14 +62,14 @@ export class Replica {
 
 /** The replicas behind some addresses. Names are looked up again in the background. */
 export class Replicas {
-  #addresses: Address[];
+  #hosts: Map<Address, string[]>;
   #known = new Map<string, Replica>();
   #resolveAt = performance.now() + RESOLVE_EVERY_MS;
   #ready: Promise<void>;
 
   constructor(addresses: Address[]) {
-    this.#addresses = addresses;
-    this.#keep(addresses.map((address) => [address, address.host]));
+    this.#hosts = new Map(addresses.map((address) => [address, [address.host]]));
+    this.#connect();
     this.#ready = Promise.race([
       this.#resolve(),
       sleep(FIRST_LOOKUP_MS, undefined, { ref: false }),
@@ -93,28 +93,30 @@ export class Replicas {
   }
 
   async #resolve(): Promise<void> {
-    const wanted: [Address, string][] = [];
-    for (const address of this.#addresses) {
-      for (const host of await hosts(address.host)) wanted.push([address, host]);
+    for (const address of this.#hosts.keys()) {
+      const found = await hosts(address.host);
+      if (found.length) this.#hosts.set(address, found); // The replicas outlive an outage of DNS.
     }
-    this.#keep(wanted);
+    this.#connect();
   }
 
   /** A connection that is left out finishes its calls, and closes once it has been idle. */
-  #keep(wanted: [Address, string][]): void {
+  #connect(): void {
     this.#known = new Map(
-      wanted.map(([address, host]) => {
-        const key = `${address.host} ${host}:${address.port}`;
-        return [key, this.#known.get(key) ?? new Replica(address, host)];
-      }),
+      [...this.#hosts].flatMap(([address, hosts]) =>
+        hosts.map((host) => {
+          const key = `${address.host} ${host}:${address.port}`;
+          return [key, this.#known.get(key) ?? new Replica(address, host)];
+        }),
+      ),
     );
   }
 }
 
-/** The addresses of a name that has several. Any other name is looked up for each connection. */
+/** A name with one address stands for itself, and is looked up for each connection. */
 async function hosts(name: string): Promise<string[]> {
   const found = await lookup(unbracketed(name), { all: true }).catch(() => []);
-  if (found.length < 2 || name === "localhost") return [name];
+  if (found.length === 1 || name === "localhost") return [name];
   return found.map(({ address, family }) => (family === 6 ? `[${address}]` : address));
 }
 

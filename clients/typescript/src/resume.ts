@@ -28,12 +28,11 @@ export class Resumer {
     message: PrepareRequest,
     send: (message: PrepareRequest) => Promise<PrepareResponse>,
   ): Promise<PrepareResponse> {
-    const { threadId, target, keepUnknownState, observe, neverDemote } = message;
-    const key = JSON.stringify([threadId, target, keepUnknownState, observe, neverDemote]);
+    const { threadId, target, keepUnknownState, observe, neverDemote, dryRun } = message;
+    const key = JSON.stringify([threadId, target, keepUnknownState, observe, neverDemote, dryRun]);
     // The caller may reuse its buffer, and the one that it gets back.
     const request = new Uint8Array(message.request);
-    // After a miss a report would be sent twice.
-    const last = message.clientReport ? undefined : this.#steps.get(key);
+    const last = this.#steps.get(key);
     const point = last?.points.findLast(({ requestOffset: end }) =>
       Buffer.from(request.buffer).subarray(0, end).equals(last.request.subarray(0, end)),
     );
@@ -47,7 +46,10 @@ export class Resumer {
         reply.request,
       ]);
     }
-    if (!reply || reply.resumeMissed) reply = await send({ ...message, request });
+    if (!reply || reply.resumeMissed) {
+      const clientReport = reply ? undefined : message.clientReport; // A miss has counted it too.
+      reply = await send({ ...message, request, clientReport });
+    }
 
     const points = reply.resumePoints.map((each) => ({
       token: new Uint8Array(each.token), // A view would keep the whole reply in memory.

@@ -51,11 +51,11 @@ const operations = {
   tasks: () => ({ count: process.getActiveResourcesInfo().length }),
   stop: () => hook.close(),
 
-  connect({ timeout_ms, resume_bytes, hosts }) {
-    if (hosts) {
-      dns.lookup = async () => hosts.map((address) => ({ address, family: 4 }));
-      syncBuiltinESMExports();
-    }
+  resolve({ hosts }) {
+    dns.lookup = async () => hosts.map((address) => ({ address, family: 4 }));
+    syncBuiltinESMExports();
+  },
+  connect({ timeout_ms, resume_bytes }) {
     client = new replaystate.Client({ timeoutMs: timeout_ms, resumeBytes: resume_bytes });
   },
   async call({ method, file }) {

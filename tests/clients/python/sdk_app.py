@@ -40,9 +40,9 @@ class Call:
             return self.hook.async_http_client() if self.asynchronous else self.hook.http_client()
         return None
 
-    def client(self, sync_class, async_class):
+    def client(self, sync_class, async_class, http=None):
         kind = async_class if self.asynchronous else sync_class
-        return kind(base_url=self.url, api_key=self.key, http_client=self.http_client())
+        return kind(base_url=self.url, api_key=self.key, http_client=http or self.http_client())
 
     async def responses(self):
         create = self.client(openai.OpenAI, openai.AsyncOpenAI).responses.create
@@ -70,7 +70,11 @@ class Call:
         return "".join(part.content or "" for part in parts), calls, seen
 
     async def messages(self):
-        messages = self.client(anthropic.Anthropic, anthropic.AsyncAnthropic).messages
+        own = (
+            anthropic.DefaultAsyncHttpxClient if self.asynchronous else anthropic.DefaultHttpxClient
+        )
+        http = self.hook and self.hook.attach(own())
+        messages = self.client(anthropic.Anthropic, anthropic.AsyncAnthropic, http).messages
         request = {
             "model": self.model,
             "messages": self.items,
@@ -154,6 +158,7 @@ def run(api, mode, thread_id, **request):
             reply = {"text": text, "calls": calls, "saw_state": bool(STATE.search(repr(seen)))}
         except Exception as error:
             reply = {"error": f"{error!r} from {error.__cause__!r}"}
+            reply["details"] = repr(getattr(error, "response", None))
     return reply | {"events": [event.kind for event in events]}
 
 

@@ -19,7 +19,7 @@ def queue(lost):
 
 
 def add(queue, name, size=1):
-    queue.add(Answer(name, Target(), b"", b"", [b"x" * size]))
+    queue.add(Answer(name, Target(), b"", b"", [b"x" * size], asked_at=0))
 
 
 def test_the_oldest_answer_leaves_a_full_queue(queue, lost, monkeypatch):

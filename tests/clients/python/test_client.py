@@ -64,6 +64,11 @@ def test_a_thread_from_first_capture_to_deletion(ask, thread_id):
     assert not ask("inspect_thread", thread_id).turns
 
 
+def test_a_dry_run_has_no_receipt(client, thread_id):
+    request = encode(CLAUDE.request("Hello."))
+    assert not client.prepare(thread_id, CLAUDE.target, request, dry_run=True).receipt
+
+
 def test_correct(ask):
     items = ask(
         "correct",

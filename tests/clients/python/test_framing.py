@@ -37,10 +37,12 @@ def test_a_stream_is_rebuilt_with_its_names_and_its_end():
     assert payloads(ServerSentEvents(), rebuilt) == PAYLOADS
 
 
-def test_a_json_array():
-    events = payloads(JsonArray(), b'[{"a": 1},', b'\r\n{"b": 2}]')
-    assert json.loads(JsonArray().encode(events)) == [{"a": 1}, {"b": 2}]
-    assert payloads(JsonArray(), b'[{"a": 1},') == []
+def test_a_json_array_gives_each_object_as_it_came_wherever_it_is_split():
+    objects = [rb'{"a": {"b": "}\"{\\"}}', b'{"c": 1.50}']
+    body = b"[%s,\r\n%s]" % tuple(objects)
+    for cut in range(len(body)):
+        assert payloads(JsonArray(), body[:cut], body[cut:]) == objects
+    assert json.loads(JsonArray().encode(objects)) == json.loads(body)
 
 
 @pytest.mark.parametrize("provider", EACH_WIRE, ids=str)

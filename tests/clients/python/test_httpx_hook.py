@@ -1,22 +1,27 @@
 """What is particular to Python's hook. The scenarios cover what all languages share."""
 
+import asyncio
 import gzip
 import json
 import os
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import grpc
 import httpx2
 import pytest
 
 from replaystate_client import THREAD_HEADER, Client, ConfigurationError, Hook, thread
+from tests.clients.python.support import environment, run
 from tests.support.conversations import CLAUDE, DEEPSEEK, GEMINI, answer
-from tests.support.service import encode, free_addresses
+from tests.support.service import encode, free_addresses, wait_until
 
 URL = f"{CLAUDE.url}/v1/messages"
 FIRST = answer(1)
 INVALID = {"type": "error", "error": {"message": "Invalid `signature` in `thinking` block"}}
+TOO_LONG = {"type": "error", "error": {"message": "prompt is too long"}}
 
 
 class Body(httpx2.SyncByteStream):
@@ -122,14 +127,46 @@ def test_a_compressed_json_array_is_a_stream_too(hook, events):
     assert events[-1].reasoning == FIRST.thought
 
 
-def test_a_retry_inside_a_stream_that_gets_no_stream_gives_the_first_error(hook):
-    failed, busy = streamed([INVALID]), httpx2.Response(529, stream=Body([b"{}"]))
-    bodies = failed.stream, busy.stream
-    http = hook.http_client(transport=Provider(whole(), failed, busy))
+@pytest.mark.parametrize(
+    ("error", "status", "closed"),
+    [(INVALID, 529, [True, False]), (TOO_LONG, 200, [True, False]), (TOO_LONG, 529, [False, True])],
+)
+def test_the_response_that_the_application_does_not_get_is_closed(hook, error, status, closed):
+    responses = streamed([error]), streamed(CLAUDE.events(answer(2)))
+    responses[1].status_code = status
+    bodies = [response.stream for response in responses]
+    http = hook.http_client(transport=Provider(whole(), *responses))
     http.post(URL, json=CLAUDE.request("Hi"))
-    response = http.post(URL, json=CLAUDE.request("Hi", FIRST.bare, "More"))
-    assert response.content == bodies[0].chunks[0]
-    assert [body.closed for body in bodies] == [True, True]
+    with http.stream("POST", URL, json=CLAUDE.request("Hi", FIRST.bare, "More")):
+        assert [body.closed for body in bodies] == closed
+
+
+def test_a_task_cancelled_during_capture_leaves_its_answer_in_the_queue(
+    interposer, service, thread_id
+):
+    capturing = threading.Event()
+
+    def stall_the_first_capture(method, _):
+        if method != "Capture" or capturing.is_set():
+            return None
+        capturing.set()
+        cancelled.wait(30)
+        return grpc.StatusCode.CANCELLED
+
+    async def cancel(hook):
+        http = hook.async_http_client(transport=httpx2.MockTransport(lambda _: whole()))
+        task = asyncio.create_task(http.post(URL, json=CLAUDE.request("Hi")))
+        await asyncio.to_thread(capturing.wait, 30)
+        task.cancel()
+        await asyncio.wait([task])
+        cancelled.set()
+        assert task.cancelled()
+
+    interposer.interfere, cancelled = stall_the_first_capture, threading.Event()
+    with Client(interposer.address, token=service.token) as client, Hook(client) as hook:
+        with thread(thread_id):
+            asyncio.run(cancel(hook))
+        wait_until(lambda: service.inspect(thread_id).turns, 10)
 
 
 def test_an_answer_in_no_known_format_is_passed_on_and_counted_as_lost(hook, events):
@@ -215,3 +252,17 @@ def test_a_queued_capture_is_delivered_at_exit(pair, thread_id):
         service.start()
         application.communicate(b"\n")
     assert service.inspect(thread_id).turns
+
+
+FORKING = """
+import os, subprocess, replaystate_client
+
+hook = replaystate_client.Hook(timeout=30)
+for _ in range(100):
+    tool = subprocess.run(["env"], preexec_fn=os.setsid, capture_output=True, check=True)
+    assert not tool.stderr and b"GRPC" not in tool.stdout, tool
+"""
+
+
+def test_the_applications_own_subprocesses_are_unharmed(service):
+    run(sys.executable, "-c", FORKING, env=environment(service))

@@ -2,7 +2,7 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from replaystate.standins import Call, Fate, Reply
+from replaystate.standins import Call, Fate, ProviderError, Reply
 from replaystate_client import THREAD_HEADER
 from tests.clients.python.support import SDKS, application, environment, follow, run
 from tests.support.conversations import DEEPSEEK, OPENAI
@@ -100,6 +100,14 @@ def test_the_routers_retry_gets_the_cure_for_a_change_of_account(agent, provider
     assert [exchange.status for exchange in provider.exchanges] == [200, 400, 200]
 
 
+def test_the_routers_retry_is_the_original_if_there_is_no_cure(agent, provider):
+    provider.script(Reply(text="Sunny."), Reply(error=ProviderError("Input is too long.")))
+    for _ in range(3):
+        agent.step(deployment("claude", provider))
+    assert [exchange.status for exchange in provider.exchanges] == [200, 400, 200, 200]
+    assert [exchange.fates.count(Fate.ACCEPTED) for exchange in provider.exchanges[2:]] == [0, 2]
+
+
 def test_litellms_wrappers_hide_no_state(agent, provider, service, thread_id):
     openai = deployment("openai", provider)
     output = agent.step(openai, affinity=True)["output"]
@@ -148,3 +156,35 @@ def test_positional_arguments_bypass_and_message_objects_are_read(service, provi
     output = run(SDKS, "-c", UNUSUAL, provider.url, thread_id, env=environment(service))
     assert output.split() == ["bypassed", "prepared", "captured"]
     assert provider.exchanges[-1].status == 200
+
+
+SYNC = """
+import asyncio, logging, sys, litellm, replaystate_client
+logging.getLogger("replaystate").addHandler(logging.StreamHandler(sys.stdout))
+litellm.callbacks = [replaystate_client.Hook(timeout=30).litellm_plugin()]
+place = {"model": "openai/gpt-5.6", "api_base": sys.argv[1], "api_key": "acme"}
+bridged = place | {"model": "openai/responses/gpt-5.6"}
+chat = place | {"model": "deepseek/deepseek-reasoner"}
+history = [{"role": "user", "content": "Hi"}]
+
+async def covered():
+    for each in chat, bridged:
+        await litellm.acompletion(messages=history, **each)
+        await litellm.aresponses(input="Hi", **each if each is chat else place)
+
+with replaystate_client.thread(sys.argv[2]):
+    asyncio.run(covered())
+    print("sync")
+    for _ in range(2):
+        litellm.completion(messages=history, **chat)
+        litellm.responses(input="Hi", **place)
+"""
+
+
+def test_the_sync_functions_are_warned_of_once(service, provider, thread_id):
+    output = run(SDKS, "-c", SYNC, provider.url, thread_id, env=environment(service))
+    assert [line.partition(" is not covered")[0] for line in output.splitlines()] == [
+        "sync",
+        "LiteLLM's completion",
+        "LiteLLM's responses",
+    ]

@@ -1,11 +1,12 @@
-import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
+from unittest.mock import Mock
 
 import pytest
 
 from replaystate_client import Client, DeadlineError, _replicas
+from tests.clients.driver import suspended
 from tests.support.conversations import CLAUDE, answer
 from tests.support.service import encode, wait_until
 
@@ -67,13 +68,11 @@ def test_a_rolling_restart_fails_no_call(client, pair, thread_id):
 
 def test_a_thread_leaves_a_replica_that_hangs(client, pair, thread_id):
     home = home_of(thread_id, client, pair)
-    home.process.send_signal(signal.SIGSTOP)
-    try:
-        with pytest.raises(DeadlineError):
+    [other] = set(pair) - {home}
+    with suspended(home):
+        assert client.prepare(thread_id, CLAUDE.target, QUESTION, timeout=2).request == QUESTION
+        with suspended(other), pytest.raises(DeadlineError):
             client.prepare(thread_id, CLAUDE.target, QUESTION, timeout=0.2)
-        assert client.prepare(thread_id, CLAUDE.target, QUESTION).request == QUESTION
-    finally:
-        home.process.send_signal(signal.SIGCONT)
 
 
 def test_a_name_with_several_addresses_is_followed(service, monkeypatch):
@@ -94,3 +93,13 @@ def test_a_name_with_several_addresses_is_followed(service, monkeypatch):
         monkeypatch.setattr(_replicas, "RESOLVE_EVERY", 60)
         next(each for each in client._replicas.ranked("") if "0.3:" in each.name).shun()
         assert client.check_token().tenant == "default"
+
+
+@pytest.mark.parametrize("failure", [socket.gaierror(), []], ids=["error", "empty"])
+def test_a_failed_look_up_keeps_the_replicas(monkeypatch, failure):
+    records = [(0, 0, 0, "", (host, 1)) for host in ("127.0.0.2", "127.0.0.3")]
+    monkeypatch.setattr(socket, "getaddrinfo", Mock(side_effect=[records, failure]))
+    with Client("http://replicas.test:1", token="any") as client:
+        before = client._replicas.ranked("")
+        client._replicas._resolve()
+        assert client._replicas.ranked("") == before

@@ -121,6 +121,27 @@ def test_a_failure_reaches_the_application_and_stores_nothing(agent, provider, s
     assert not service.inspect(agent.settings["thread_id"]).turns
 
 
+@pytest.mark.parametrize("api", ["messages", "converse"])
+@pytest.mark.parametrize("helps", [True, False])
+def test_the_original_request_follows_a_rejection_that_stands(agent, provider, api, helps):
+    provider.script(Reply(text="Sunny."))
+    agent.step(api, provider)
+    second = Reply(text="Rainy.") if helps else Reply(error=ProviderError("No such tool."))
+    provider.script(Reply(error=ProviderError("Input is too long.")), second)
+    reply = agent.call(api, provider)
+    assert provider.tally.requests == 3
+    assert reply["events"] == ["prepared", "recovered"] + ["bypassed", "captured"] * helps
+    assert reply["text"] == "Rainy." if helps else "Input is too long." in reply["error"]
+
+
+@pytest.mark.parametrize("api", ["messages", "converse"])
+def test_strict_redacts_an_error(agent, provider, api):
+    provider.script(Reply(error=ProviderError(f"Bad input: {{'signature': '{answer(1).blob}'}}")))
+    reply = agent.call(api, provider, mode="strict")
+    assert "[redacted]" in reply["error"]
+    assert answer(1).blob not in reply["error"] + reply["details"]
+
+
 def test_a_restarted_application_continues(ask, service, provider, thread_id):
     settings = {"stream": True, "asynchronous": False}
     agents = {api: Agent(ask, settings | {"thread_id": f"{thread_id}-{api}"}) for api in APIS}

@@ -29,6 +29,12 @@ def strict_chat(_drivers, scripted, thread_id):
     return _fresh(_drivers[1], scripted, thread_id)
 
 
+@pytest.fixture
+def interposed_chat(interposer, launch, scripted, thread_id):
+    """A new thread, through a hook of its own whose calls pass the `interposer`."""
+    return Conversation(launch(interposer).start(), scripted, thread_id)
+
+
 def _fresh(driver, scripted, thread_id):
     driver.events.clear()
     driver.warnings.clear()

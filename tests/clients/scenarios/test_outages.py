@@ -1,13 +1,15 @@
 """The application gets its answers whatever happens to the service."""
 
+import itertools
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
+import grpc
 import pytest
 
-from tests.clients.driver import DriverError, suspended
+from tests.clients.driver import DriverError, home_of, suspended
 from tests.clients.scripted import Conversation, script_for
-from tests.support.conversations import CLAUDE, answer
+from tests.support.conversations import CLAUDE
 from tests.support.service import free_addresses, wait_until
 
 pytestmark = pytest.mark.toolchain
@@ -58,15 +60,20 @@ def test_a_hook_starts_and_closes_without_the_service(launch, scripted, thread_i
         launch(**nowhere).start("strict", 300)
 
 
-def test_the_oldest_answer_leaves_a_full_queue(launch, scripted, thread_id):
-    driver = launch(REPLAYSTATE_ADDRESS=free_addresses(1)[0]).start(cooldown_ms=60_000)
-    for name in "abc":
-        chat = Conversation(driver, scripted, thread_id + name)
-        chat.open(script_for(CLAUDE, answer(1, "x" * (22 << 20)), streamed=False)).close()
-    lost = [event for event in driver.events if event["kind"] == "capture_lost"]
-    assert [(event["thread"], event["cause"]) for event in lost] == [
-        (f"{thread_id}a", "queue_full")
-    ]
+def test_a_silent_replica_leaves_time_for_another(launch, replicas, scripted, thread_id):
+    chat = Conversation(launch(*replicas).start(timeout_ms=3000), scripted, thread_id)
+    chat.step()
+    with suspended(home_of(thread_id, replicas)):
+        assert chat.step() == [1]
+    assert chat.driver.kinds() == ["prepared", "captured"] * 2
+
+
+@pytest.mark.parametrize("code", ["INTERNAL", "UNKNOWN", "ABORTED"])
+def test_a_status_that_is_not_the_services_own_is_retried(interposed_chat, interposer, code):
+    codes = itertools.cycle([grpc.StatusCode[code], None])
+    interposer.interfere = lambda *_: next(codes)
+    interposed_chat.step()
+    assert interposed_chat.driver.kinds() == ["prepared", "captured"]
 
 
 def test_a_caller_that_gives_up_is_not_kept_waiting(launch, replicas, scripted, thread_id):

@@ -46,6 +46,16 @@ def test_other_requests_pass_untouched(chat, scripted, method, path):
     assert not chat.driver.events
 
 
+@pytest.mark.parametrize("path", ["invoke", "invoke-with-response-stream"])
+def test_a_model_call_that_is_not_covered_is_warned_of_once(launch, scripted, thread_id, path):
+    chat = Conversation(launch().start(), scripted, thread_id)
+    for _ in range(2):
+        chat.step(url=f"{scripted.url}/model/anthropic.claude-v1%3A0/{path}")
+    assert chat.received[0].body == chat.request
+    [warning] = chat.driver.warnings
+    assert "InvokeModel is not covered" in warning
+
+
 def test_the_header_names_the_thread_and_is_removed(chat, service):
     named = f"{chat.thread_id}-named"
     assert [chat.step(headers={HEADER: named}) for _ in range(2)] == [[], [1]]
@@ -74,6 +84,22 @@ def test_requests_without_a_thread_bypass_and_are_counted_later(launch, scripted
     chat.step()
     chat.step()
     assert counted() == before + 3
+
+
+@pytest.mark.parametrize("result", ["hit", "miss"])
+def test_a_step_that_carries_counts_resumes_and_reports_them_once(chat, scripted, service, result):
+    def counted():
+        bypasses = service.metric("replaystate_client_bypasses_total", cause="no_thread")
+        return bypasses, service.metric("replaystate_resumes_total", result=result)
+
+    for _ in range(3):
+        chat.step()
+    bypasses, resumes = counted()
+    if result == "miss":
+        service.delete_thread(chat.thread_id)
+    Conversation(chat.driver, scripted, "").step()
+    chat.step()
+    assert counted() == (bypasses + 1, resumes + 1)
 
 
 def test_a_signed_request_is_sent_as_it_is_and_captured(chat):

@@ -8,7 +8,7 @@ import pytest
 from tests.clients.driver import DriverError
 from tests.clients.scripted import Script, path_of, script_for, stream
 from tests.support.conversations import CLAUDE, EACH_WIRE, GEMINI, OPENROUTER
-from tests.support.service import wait_until
+from tests.support.service import encode, wait_until
 
 pytestmark = pytest.mark.toolchain
 
@@ -76,13 +76,46 @@ def test_every_spelling_of_server_sent_events_is_read(chat, spelling):
     assert chat.step() == [1]
 
 
-def test_gemini_may_stream_a_json_array(chat, scripted):
+def test_gemini_may_stream_a_json_array(chat, scripted, service):
     chat.provider, given = GEMINI, chat.next_answer()
-    script = Script(bytewise(json.dumps(GEMINI.events(given), indent=1).encode()))
+    script = Script(bytewise(json.dumps(GEMINI.events(given), indent=1).encode())).gated()
     url = scripted.url + path_of(GEMINI, streamed=True).removesuffix("?alt=sse")
-    assert chat.open(script, url=url).read() == script.body
+    script.gate.release(len(script.chunks) - 1)
+    response = chat.open(script, url=url)
+    assert response.take(len(script.body)) == script.body
+    assert len(service.inspect(chat.thread_id).turns) == 1
+    response.close()
     chat.keep(given)
     assert chat.step() == [1]
+
+
+@pytest.mark.parametrize("content_type", ["text/plain", None])
+@pytest.mark.parametrize("fixture", ["chat", "strict_chat"])
+def test_a_whole_answer_need_not_say_that_it_is_json(request, language, fixture, content_type):
+    chat = request.getfixturevalue(fixture)
+    given = chat.next_answer()
+    script = Script(bytewise(b"\r\n " + encode(CLAUDE.response(given))), content_type)
+    body = chat.open(script).read()
+    assert json.loads(body)["content"][-1]["text"] == given.text
+    assert body == script.body if fixture == "chat" else given.blob.encode() not in body
+    assert chat.driver.events[-1]["reasoning"] == given.thought
+
+
+@pytest.mark.parametrize("empty", [None, {}, [], "", False], ids=repr)
+def test_an_empty_error_in_a_chunk_is_no_error(chat, empty):
+    chat.provider, given = OPENROUTER, chat.next_answer()
+    script = stream(OPENROUTER, [event | {"error": empty} for event in OPENROUTER.events(given)])
+    assert chat.open(script).read() == script.body
+    chat.keep(given)
+    assert chat.step() == [1]
+
+
+def test_a_stream_over_64_mib_is_passed_on_and_not_kept(chat):
+    script = script_for(CLAUDE, chat.next_answer(), streamed=True)
+    script.chunks[1:1] = [b": %s\n\n" % (b"x" * 2**20)] * 64
+    assert chat.open(script).read() == script.body
+    assert chat.driver.causes("capture_lost") == ["unreadable"]
+    chat.step()  # Reports the loss, which another test would count.
 
 
 @pytest.mark.parametrize("streamed", [False, True])

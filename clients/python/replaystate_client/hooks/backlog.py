@@ -20,6 +20,7 @@ class Answer:
     receipt: bytes
     response: bytes
     events: Sequence[bytes]
+    asked_at: float
     received_at: float = field(default_factory=time.monotonic)
 
     @property
@@ -60,6 +61,12 @@ class Backlog:
         """False if somebody else has settled this answer."""
         with self._lock:
             return self._sizes.pop(answer, None) is not None
+
+    def postpone(self, thread_id: str) -> None:
+        """Moves a thread's answers to the back, in their order."""
+        with self._lock:
+            for answer in [each for each in self._sizes if each.thread_id == thread_id]:
+                self._sizes[answer] = self._sizes.pop(answer)
 
     def give_up(self, cause: str, older_than: float = 0.0) -> None:
         for answer in self.waiting():

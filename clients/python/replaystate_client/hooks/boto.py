@@ -16,11 +16,12 @@ from ..errors import ConfigurationError
 from .context import THREAD_HEADER, current_thread
 from .eventstream import AwsEventStream
 from .exchange import Exchange, is_rejection
-from .relay import Relay, Source
+from .relay import Relay
 from .service import Service
 from .wires import target_of
 
 _EXCHANGE = "replaystate_exchange"
+_REJECTED = "replaystate_rejected"
 
 
 def attach(service: Service, client: BaseClient, account: str) -> None:
@@ -42,34 +43,71 @@ def attach(service: Service, client: BaseClient, account: str) -> None:
 
 
 def _needs_retry(
-    response: Any, endpoint: Any, operation: Any, request_dict: dict[str, Any], **_: object
+    response: Any, operation: Any, request_dict: dict[str, Any], **_: object
 ) -> int | None:
     """Returns the seconds until a retry, or None to leave the decision to botocore."""
-    exchange: Exchange | None = request_dict["context"].get(_EXCHANGE)
+    context = request_dict["context"]
+    exchange: Exchange | None = context.get(_EXCHANGE)
     if response is None or exchange is None or not exchange.thread_id:
         return None
     http, parsed = response
-    if is_rejection(http.status_code):
-        return 0 if finish(exchange.recover(http.status_code, http.content)) else None
-    if http.status_code != 200:
-        return None
+    if http.status_code == 200:
+        rejection = _take_answer(exchange, operation, http, parsed)
+    else:
+        rejection = http.content if is_rejection(http.status_code) else None
 
+    if rejected := context.pop(_REJECTED, None):  # This is the original request's response.
+        if http.status_code == 200 and rejection is None:
+            rejected[0].raw.close()
+        else:
+            _put_back(response, rejected)
+    elif rejection is not None:
+        if finish(exchange.recover(http.status_code, rejection)):
+            http.raw.close()
+            return 0
+        if exchange.fall_back():
+            context[_REJECTED] = response
+            return 0
+    if exchange.strict and http.status_code != 200:
+        _redact_error(exchange, operation, http, parsed)
+    return None
+
+
+def _take_answer(
+    exchange: Exchange, operation: Any, http: Any, parsed: dict[str, Any]
+) -> bytes | None:
+    """Returns the error event with which a stream began."""
     if operation.has_event_stream_output:
-
-        async def resend() -> Source | None:
-            again, _ = endpoint.make_request(operation, request_dict)
-            return again.raw.relay if isinstance(again.raw, _RawStream) else None
-
-        http.raw = _RawStream(Relay(exchange, _Source(http.raw), AwsEventStream(), resend))
+        relay = Relay(exchange, _Source(http.raw), AwsEventStream())
+        http.raw = _RawStream(relay)
         shape, parser = operation.get_event_stream_output(), EventStreamJSONParser()
         parsed["stream"] = EventStream(http.raw, shape, parser, operation.name)
-        return None
-
+        return finish(relay.start())
     body = finish(exchange.capture(http.content))
     if exchange.strict:
-        stripped = {"status_code": 200, "headers": http.headers, "body": body}
-        parsed.update(RestJSONParser().parse(stripped, operation.output_shape))
+        parsed.update(_parse(http, body, operation.output_shape))
     return None
+
+
+def _put_back(response: Any, earlier: Any) -> None:
+    """botocore returns its last attempt's objects, so they take on the earlier one's contents."""
+    http, parsed = response
+    http.raw.close()
+    vars(http).update(vars(earlier[0]))
+    parsed.clear()
+    parsed.update(earlier[1])
+
+
+def _redact_error(exchange: Exchange, operation: Any, http: Any, parsed: dict[str, Any]) -> None:
+    body = finish(exchange.redact_error(http.content))
+    parsed.update(_parse(http, body, operation.output_shape))
+    if shape := operation.service_model.shape_for_error_code(parsed["Error"]["Code"]):
+        parsed.update(_parse(http, body, shape))
+
+
+def _parse(http: Any, body: bytes, shape: Any) -> Any:
+    response = {"status_code": http.status_code, "headers": http.headers, "body": body}
+    return RestJSONParser().parse(response, shape)
 
 
 class _Source:
@@ -88,10 +126,10 @@ class _RawStream:
     """The part of urllib3's response that an `EventStream` uses."""
 
     def __init__(self, relay: Relay) -> None:
-        self.relay = relay
+        self._relay = relay
 
     def stream(self) -> Iterator[bytes]:
-        return iter(lambda: finish(self.relay.read()), None)
+        return iter(lambda: finish(self._relay.read()), None)
 
     def close(self) -> None:
-        finish(self.relay.close())
+        finish(self._relay.close())

@@ -1,5 +1,6 @@
 """Tells the application, its log and the service's metrics what a hook did."""
 
+import functools
 import logging
 import math
 import threading
@@ -22,6 +23,12 @@ _LOSSES = {
 }
 _FALLBACKS = (pb.ACTION_DEMOTED, pb.ACTION_DROPPED, pb.ACTION_STRIPPED)
 _WARN_OF_BYPASS_EVERY = 60.0
+
+
+@functools.cache
+def warn_uncovered(call: str, instead: str) -> None:
+    """Once in a process, for a model call that a hook sees and cannot handle."""
+    logger.warning("%s is not covered, so its reasoning is not kept: use %s", call, instead)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,7 @@
 """One model call, from Prepare to Capture, whatever SDK makes it."""
 
+import json
+import time
 from collections.abc import Sequence
 
 from .._io import Io
@@ -30,10 +32,18 @@ class Exchange:
         self._receipt = b""
         self._curable = False
         self._retried = False
+        self._began = time.monotonic()
+        self._original_sent = False
+        self._falling_back: ReplayStateError | None = None
 
     async def prepare(self, body: bytes) -> bytes:
-        """Returns the body to send, which after a bypass is the given one."""
+        """Returns the body to send, which after a bypass or `fall_back` is the given one."""
         self._receipt, self._curable = b"", False
+        prepared = body if self._falling_back else await self._prepare(body)
+        self._original_sent |= prepared == body
+        return prepared
+
+    async def _prepare(self, body: bytes) -> bytes:
         if not self.thread_id:
             unnamed = f"no thread id: use replaystate_client.thread() or the header {THREAD_HEADER}"
             self.bypass(ConfigurationError(unnamed), "no_thread")
@@ -61,12 +71,27 @@ class Exchange:
     def bypass(self, error: ReplayStateError, cause: str = "error") -> None:
         if self.strict:
             raise error
+        self._original_sent = True
         self._service.reporter.emit(
             Event("bypassed", self.thread_id, self.target, cause=cause, error=error)
         )
 
+    def fall_back(self) -> bool:
+        """After a rejection that stands: whether to send the original, which may fare better."""
+        if self.strict or self._original_sent:
+            return False
+        self._falling_back = ReplayStateError("the provider rejected the prepared request")
+        return True
+
+    def note_accepted(self) -> None:
+        """A fallback counts as a bypass only if it helped."""
+        if error := self._falling_back:
+            self._falling_back = None
+            self.bypass(error)
+
     async def capture(self, body: bytes) -> bytes:
         """Returns the body for the application."""
+        self.note_accepted()
         reply = await self._service.capture(self._io, self._answer(body, ()))
         # An answer that failed, or is still queued at the provider, comes back empty.
         return (reply.response or await self.redact(body)) if self.strict else body
@@ -78,11 +103,17 @@ class Exchange:
         self.lose("unreadable")
         return ()
 
-    def lose(self, cause: str) -> None:
-        self._service.lose(self._answer(b"", ()), cause)
+    def lose(self, cause: str, error: ReplayStateError | None = None) -> None:
+        self._service.lose(self._answer(b"", ()), cause, error)
 
     async def redact(self, body: bytes) -> bytes:
         return await self._service.calls(self._io).redact(body, timeout=self._service.timeout)
+
+    async def redact_error(self, body: bytes) -> bytes:
+        """An error may echo the request, and need not be JSON. Redact reads both in a string."""
+        quoted = await self.redact(json.dumps(body.decode(errors="replace")).encode())
+        text: str = json.loads(quoted)
+        return text.encode(errors="replace")
 
     async def recover(self, status: int, body: bytes) -> bool:
         """Whether to prepare and send again, which is granted once."""
@@ -107,4 +138,4 @@ class Exchange:
         return retry
 
     def _answer(self, body: bytes, events: Sequence[bytes]) -> Answer:
-        return Answer(self.thread_id, self.target, self._receipt, body, events)
+        return Answer(self.thread_id, self.target, self._receipt, body, events, self._began)

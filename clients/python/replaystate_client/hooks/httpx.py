@@ -7,7 +7,7 @@ and its `auth` signs the prepared body.
 import contextlib
 import datetime
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import httpx2
 
@@ -15,7 +15,7 @@ from .._io import ASYNCIO, BLOCKING, Io, finish
 from ..errors import ConfigurationError
 from .context import THREAD_HEADER, current_thread
 from .exchange import Exchange, is_rejection
-from .relay import Framing, Relay, Source
+from .relay import Framing, Relay
 from .service import Service
 from .sse import JsonArray, ServerSentEvents
 from .wires import target_of
@@ -43,6 +43,12 @@ def attach(service: Service, client: httpx2.Client | httpx2.AsyncClient, account
     vars(client)["send"] = send if isinstance(client, httpx2.Client) else send_async
 
 
+class _Outcome(NamedTuple):
+    response: httpx2.Response
+    # The body of a rejection, or the error event with which a stream began.
+    rejection: bytes | None = None
+
+
 class _Call:
     def __init__(
         self,
@@ -68,34 +74,53 @@ class _Call:
 
         exchange = Exchange(self._service, self._io, named or current_thread(), target)
         await self._read(request)
-        response, relay = await self._attempt(exchange)
-        if relay:
-            body = _SyncBody(relay) if self._io is BLOCKING else _AsyncBody(relay)
-            response = _replace(response, stream=body)
+        if not exchange.thread_id:
+            return await self._transmit(await self._prepared(exchange), stream)
+        response = await self._answer(exchange)
+        if exchange.strict and not response.is_success:
+            redacted = await exchange.redact_error(await self._read(response))
+            response = _replace(response, content=redacted)
         if not stream:
             await self._read(response)
         return response
 
-    async def _attempt(self, exchange: Exchange) -> tuple[httpx2.Response, Relay | None]:
+    async def _answer(self, exchange: Exchange) -> httpx2.Response:
         while True:
-            response = await self._transmit(await self._prepared(exchange), True)
-            if not exchange.thread_id or not is_rejection(response.status_code):
-                break
-            if not await exchange.recover(response.status_code, await self._read(response)):
-                break
-        if not exchange.thread_id or not response.is_success:
-            return response, None
-        if framing := _framing(response):
-            source = self._source(response)
-            return response, Relay(exchange, source, framing, lambda: self._resend(exchange))
-        body = await exchange.capture(await self._read(response))
-        return _replace(response, content=body) if exchange.strict else response, None
+            response, rejection = await self._attempt(exchange)
+            if rejection is None:
+                return response
+            async with contextlib.AsyncExitStack() as discard:
+                discard.push_async_callback(self._close, response)
+                if await exchange.recover(response.status_code, rejection):
+                    continue
+                if exchange.fall_back() and (answer := await self._try_original(exchange)):
+                    return answer
+                discard.pop_all()
+                return response
 
-    async def _resend(self, exchange: Exchange) -> Source | None:
-        response, relay = await self._attempt(exchange)
-        if not relay:
-            await self._source(response).close()
-        return relay
+    async def _try_original(self, exchange: Exchange) -> httpx2.Response | None:
+        with contextlib.suppress(httpx2.RequestError):
+            response, rejection = await self._attempt(exchange)
+            if response.is_success and rejection is None:
+                return response
+            await self._close(response)
+        return None
+
+    async def _attempt(self, exchange: Exchange) -> _Outcome:
+        response = await self._transmit(await self._prepared(exchange), True)
+        if is_rejection(response.status_code):
+            return _Outcome(response, await self._read(response))
+        if not response.is_success:
+            return _Outcome(response)
+        if framing := _framing(response):
+            blocking = self._io is BLOCKING
+            source = _SyncSource(response) if blocking else _AsyncSource(response)
+            relay = Relay(exchange, source, framing)
+            rejection = await relay.start()
+            stream = _SyncBody(relay) if blocking else _AsyncBody(relay)
+            return _Outcome(_replace(response, stream=stream), rejection)
+        body = await exchange.capture(await self._read(response))
+        return _Outcome(_replace(response, content=body) if exchange.strict else response)
 
     async def _prepared(self, exchange: Exchange) -> httpx2.Request:
         if self._request.headers.get("authorization", "").startswith("AWS4-"):
@@ -107,8 +132,11 @@ class _Call:
         # A response closes itself, whether reading ends or fails.
         return message.read() if self._io is BLOCKING else await message.aread()
 
-    def _source(self, response: httpx2.Response) -> Source:
-        return _SyncSource(response) if self._io is BLOCKING else _AsyncSource(response)
+    async def _close(self, response: httpx2.Response) -> None:
+        if self._io is BLOCKING:
+            response.close()
+        elif not response.is_closed:
+            await response.aclose()
 
 
 def _framing(response: httpx2.Response) -> Framing | None:

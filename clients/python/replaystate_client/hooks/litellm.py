@@ -7,6 +7,7 @@ import json
 import os
 import uuid
 import weakref
+from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -21,9 +22,10 @@ from litellm.types.utils import CallTypes
 from pydantic import BaseModel
 
 from .._io import ASYNCIO
-from ..errors import ConfigurationError
+from ..errors import ConfigurationError, ReplayStateError
 from ..v1 import replaystate_pb2 as pb
 from .context import THREAD_HEADER, current_thread
+from .events import warn_uncovered
 from .exchange import Exchange, is_rejection
 from .service import Service
 from .wires import Signal, public_url, signal_of
@@ -49,12 +51,19 @@ _DEFAULT_URLS = {
 # A positional argument, a value that is not JSON, or a model that LiteLLM does not know.
 _UNREADABLE = (KeyError, TypeError, BadRequestError)
 _ATTEMPT = "replaystate_attempt"
+_COVERED = "replaystate_covered"
+_UNCOVERED = {
+    "completion": "acompletion",
+    "responses": "aresponses",
+    "anthropic_messages": "acompletion",
+}
 
 
 @dataclass
 class _Attempt:
     exchange: Exchange
     streamed: bool
+    request_hash: int
     events: list[bytes] = field(default_factory=list)
 
 
@@ -72,6 +81,8 @@ class Plugin(CustomLogger):
         self._threads: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
         self._attempts: weakref.WeakValueDictionary[str, _Attempt] = weakref.WeakValueDictionary()
         self._last_stream: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
+        # Hashes of the requests that the provider rejected as prepared, and never saw as they were.
+        self._rejected: deque[int] = deque(maxlen=256)
 
     async def async_filter_deployments(
         self,
@@ -117,7 +128,7 @@ class Plugin(CustomLogger):
         }
         if call_type not in _WIRES or call is None:
             return kwargs
-        wire = _WIRES[call_type]
+        wire, call.model_call_details[_COVERED] = _WIRES[call_type], True
         thread_id = self._threads.setdefault(call, thread_id)
         try:
             target, body = self._target(wire, kwargs), _body(wire, kwargs)
@@ -131,10 +142,17 @@ class Plugin(CustomLogger):
 
         exchange = Exchange(self._service, ASYNCIO, thread_id, target)
         await self._await_capture(thread_id)
-        prepared = await exchange.prepare(body)
+        request_hash = hash((thread_id, target.SerializeToString(), body))
+        if request_hash in self._rejected:
+            self._rejected.remove(request_hash)
+            exchange.bypass(ReplayStateError("the provider rejected the prepared request"))
+            prepared = body
+        else:
+            prepared = await exchange.prepare(body)
         if thread_id:
             key = call.model_call_details[_ATTEMPT] = uuid.uuid4().hex
-            self._owned[call] = self._attempts[key] = _Attempt(exchange, bool(kwargs.get("stream")))
+            attempt = _Attempt(exchange, bool(kwargs.get("stream")), request_hash)
+            self._owned[call] = self._attempts[key] = attempt
             if kwargs.get("stream"):
                 self._last_stream[thread_id] = call
         return kwargs if prepared == body else kwargs | json.loads(prepared)
@@ -173,10 +191,18 @@ class Plugin(CustomLogger):
         call_type: CallTypes | None,
         fallback_depth: int | None = None,
     ) -> None:
-        """Stores the cure. A plugin cannot retry; the router's retry or the next call gets it."""
+        """A plugin cannot retry. The next call gets the cure, or else goes out as it is."""
         status = getattr(exception, "status_code", 0)
         if (attempt := self._attempt(request_data, call_type)) and is_rejection(status):
-            await attempt.exchange.recover(status, str(exception).encode(errors="replace"))
+            cured = await attempt.exchange.recover(status, str(exception).encode(errors="replace"))
+            if not cured and attempt.exchange.fall_back():
+                self._rejected.append(attempt.request_hash)
+
+    def log_pre_api_call(self, model: str, messages: Any, kwargs: Arguments) -> None:
+        """Every call comes by here, also one that the plugin had no chance to prepare."""
+        name = kwargs.get("call_type", "")
+        if name in _UNCOVERED and not kwargs.get(_COVERED):
+            warn_uncovered(f"LiteLLM's {name}", _UNCOVERED[name])
 
     def reads_messages_before_masking(self, call_type: str) -> bool:
         """An answer that a guardrail has masked must not be captured as the real one."""

@@ -1,7 +1,7 @@
 """The service as a hook uses it: in a mode, behind a breaker, with a queue for Captures."""
 
+import asyncio
 import atexit
-import contextlib
 import math
 import time
 import weakref
@@ -14,6 +14,7 @@ from .._io import BLOCKING, Io, finish
 from ..errors import (
     AuthenticationError,
     ConfigurationError,
+    DeadlineError,
     ReplayStateError,
     UnavailableError,
 )
@@ -53,7 +54,9 @@ class Service:
         self._observing = mode == "observe"
         self._never_demote = never_demote
         self.breaker = Breaker(0.0 if self.strict else cooldown)
-        self._backlog = Backlog(self._retry_all, self.lose)
+        # No request waits for the queue, so a large answer may take longer there.
+        unhurried = max(timeout, connection._timeout)
+        self._backlog = Backlog(lambda: self._retry_all(unhurried), self.lose)
         _services.add(self)
 
     def calls(self, io: Io) -> Calls:
@@ -99,6 +102,10 @@ class Service:
         try:
             with self.breaker.guard():
                 reply = await self._send(io, answer, self.timeout)
+        except asyncio.CancelledError:
+            if not self.strict:  # The application may already have the answer's text.
+                self._backlog.add(answer)
+            raise
         except ReplayStateError as error:
             if self.strict:
                 raise
@@ -131,19 +138,25 @@ class Service:
             return None
 
     def lose(self, answer: Answer, cause: str, error: ReplayStateError | None = None) -> None:
+        if error and error.reason == "THREAD_DELETED":
+            return  # The application asked for this.
         self.reporter.emit(
             Event("capture_lost", answer.thread_id, answer.target, cause=cause, error=error)
         )
 
     def drain(self) -> None:
         """Gives the queue its last chance."""
-        self._retry_all()
+        self._retry_all(self.timeout)
         self._backlog.give_up("closed")
 
-    def _retry_all(self) -> None:
-        with contextlib.suppress(UnavailableError):
-            for answer in self._backlog.waiting():
-                finish(self._retry(BLOCKING, answer, self.timeout))
+    def _retry_all(self, seconds: float) -> None:
+        for answer in self._backlog.waiting():
+            try:
+                finish(self._retry(BLOCKING, answer, seconds))
+            except UnavailableError as error:
+                if isinstance(error, DeadlineError):  # The fault may be this answer's alone.
+                    self._backlog.postpone(answer.thread_id)
+                return
 
     async def _retry(self, io: Io, answer: Answer, seconds: float) -> None:
         """Raises if the service is unreachable, so that the next answer is not even tried."""
@@ -160,6 +173,7 @@ class Service:
             self._captured(answer, reply)
 
     async def _send(self, io: Io, answer: Answer, seconds: float) -> pb.CaptureResponse:
+        age_ms = max(int(1000 * (time.monotonic() - answer.asked_at)), 1)
         with self.reporter.report() as report:
             return await self.calls(io).capture(
                 answer.thread_id,
@@ -167,6 +181,7 @@ class Service:
                 answer.response,
                 events=answer.events,
                 receipt=answer.receipt,
+                age_ms=0 if answer.receipt else age_ms,
                 return_events=self.strict and bool(answer.events),
                 client_report=report,
                 timeout=seconds,

@@ -1,6 +1,7 @@
 """The framings of streams in text: server-sent events, and Gemini's JSON array."""
 
 import json
+import re
 from collections.abc import Sequence
 
 import httpx2
@@ -8,6 +9,7 @@ import httpx2
 from .wires import DONE
 
 _BLANK_LINES = (b"\n\n", b"\r\r", b"\n\r\n")
+_STRUCTURE = re.compile(rb'\\.|["{}]', re.DOTALL)
 
 
 class ServerSentEvents:
@@ -49,19 +51,30 @@ class ServerSentEvents:
 
 
 class JsonArray:
-    """What `streamGenerateContent` sends without `alt=sse`."""
+    """What `streamGenerateContent` sends without `alt=sse`. Each object is cut out as it closes."""
 
     def __init__(self) -> None:
-        self._body = bytearray()
+        self._pending = bytearray()
+        self._scanned = self._start = self._depth = 0
+        self._quoted = False
 
     def feed(self, chunk: bytes | None) -> list[bytes]:
-        if chunk is not None:
-            self._body += chunk
-            return []
-        try:
-            return [json.dumps(event).encode() for event in json.loads(self._body)]
-        except (ValueError, TypeError):
-            return []
+        self._pending += chunk or b""
+        events = []
+        for found in _STRUCTURE.finditer(self._pending, self._scanned):
+            token, self._scanned = found[0], found.end()
+            if token == b'"':
+                self._quoted = not self._quoted
+            elif token == b"{" and not self._quoted:
+                self._start = self._start if self._depth else found.start()
+                self._depth += 1
+            elif token == b"}" and not self._quoted:
+                self._depth -= 1
+                if not self._depth:
+                    events.append(bytes(self._pending[self._start : found.end()]))
+        # A backslash at the very end may escape the next chunk's first byte.
+        self._scanned = max(self._scanned, len(self._pending) - 1)
+        return events
 
     def encode(self, events: Sequence[bytes]) -> bytes:
         return b"[%s]" % b",".join(events)

@@ -6,6 +6,7 @@ import re
 from urllib.parse import unquote, urlsplit
 
 from ..v1 import replaystate_pb2 as pb
+from .events import warn_uncovered
 
 DONE = b"[DONE]"
 
@@ -19,14 +20,17 @@ _PATHS = {
     pb.WIRE_BEDROCK_CONVERSE: r"/model/.+/converse(-stream)?",
 }
 _PATTERNS = {wire: re.compile(f"({path})/?$") for wire, path in _PATHS.items()}
+_INVOKE_MODEL = re.compile(r"/model/.+/invoke(-with-response-stream)?/?$")
 
 
 def target_of(url: str, account: str) -> pb.Target | None:
-    """The target of a POST, if it is a model call."""
+    """The target of a POST, if it is a model call on a known wire."""
     path = unquote(urlsplit(url).path)
     for wire, pattern in _PATTERNS.items():
         if pattern.search(path):
             return pb.Target(wire=wire, url=public_url(url), account=account)
+    if _INVOKE_MODEL.search(path):
+        warn_uncovered("Bedrock's InvokeModel", "Converse")
     return None
 
 

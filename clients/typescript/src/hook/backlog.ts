@@ -1,4 +1,4 @@
-import { UnavailableError } from "../errors.js";
+import { DeadlineError, UnavailableError } from "../errors.js";
 import type { CaptureResponse, Target } from "../gen/replaystate/v1/replaystate_pb.js";
 import { isOutage } from "./breaker.js";
 import type { LossCause } from "./events.js";
@@ -13,12 +13,14 @@ export interface Step {
   threadId: string;
   target: Target;
   receipt?: Uint8Array;
+  /** When the application made the call, by `performance.now()`. */
+  askedAt: number;
 }
 
 export type Answer = Step & { response?: Uint8Array; events?: Uint8Array[] };
 
 interface Courier {
-  send(answer: Answer, deadline?: number): Promise<CaptureResponse>;
+  send(answer: Answer, deadline: number): Promise<CaptureResponse>;
   delivered(answer: Answer, reply: CaptureResponse): void;
   lost(answer: Answer, cause: LossCause, error?: Error): void;
 }
@@ -29,42 +31,73 @@ export class Backlog {
   #bytes = 0;
   #timer: NodeJS.Timeout | undefined;
   #courier: Courier;
+  #timeoutMs: number;
 
-  constructor(courier: Courier) {
+  /** `timeoutMs` is for each try in the background. */
+  constructor(courier: Courier, timeoutMs: number) {
     this.#courier = courier;
+    this.#timeoutMs = timeoutMs;
   }
 
   add(answer: Answer): void {
+    if (size(answer) > MAX_BYTES) {
+      this.#courier.lost(answer, "queue_full");
+      return;
+    }
     this.#expiries.set(answer, performance.now() + RETRY_FOR_MS);
     this.#bytes += size(answer);
     this.#drop("queue_full", () => this.#expiries.size > MAX_ANSWERS || this.#bytes > MAX_BYTES);
     this.#schedule();
   }
 
-  /** Delivers one thread's Captures, or all. Rejects as soon as the service is unavailable. */
-  async flush(threadId?: string, deadline?: number): Promise<void> {
+  /** Delivers one thread's Captures. Rejects as soon as the service is unavailable. */
+  async flush(threadId: string, deadline: number): Promise<void> {
     for (const answer of this.#expiries.keys()) {
-      if (threadId !== undefined && answer.threadId !== threadId) continue;
-      try {
-        const reply = await this.#courier.send(answer, deadline);
-        if (this.#remove(answer)) this.#courier.delivered(answer, reply);
-      } catch (error) {
-        if (error instanceof UnavailableError) throw error;
-        if (isOutage(error)) continue; // One answer that the service fails on holds up no other.
-        if (this.#remove(answer)) this.#courier.lost(answer, "refused", error as Error);
-      }
+      if (answer.threadId === threadId) await this.#deliver(answer, deadline);
     }
   }
 
   /** Tries once more, and gives up on the rest. */
-  async close(): Promise<void> {
-    await this.flush().catch(() => {});
+  async close(timeoutMs: number): Promise<void> {
+    await this.#flushAll(timeoutMs);
     this.#drop("closed", () => true);
+  }
+
+  async #flushAll(timeoutMs: number): Promise<void> {
+    for (const answer of this.#expiries.keys()) {
+      try {
+        await this.#deliver(answer, performance.now() + timeoutMs);
+      } catch (error) {
+        // The fault may be this answer's alone.
+        if (error instanceof DeadlineError) this.#postpone(answer.threadId);
+        return;
+      }
+    }
+  }
+
+  async #deliver(answer: Answer, deadline: number): Promise<void> {
+    try {
+      const reply = await this.#courier.send(answer, deadline);
+      if (this.#remove(answer)) this.#courier.delivered(answer, reply);
+    } catch (error) {
+      if (error instanceof UnavailableError) throw error;
+      if (isOutage(error)) return; // One answer that the service fails on holds up no other.
+      if (this.#remove(answer)) this.#courier.lost(answer, "refused", error as Error);
+    }
+  }
+
+  /** Moves a thread's answers to the back, in their order. */
+  #postpone(threadId: string): void {
+    for (const [answer, expiry] of [...this.#expiries]) {
+      if (answer.threadId !== threadId) continue;
+      this.#expiries.delete(answer);
+      this.#expiries.set(answer, expiry);
+    }
   }
 
   #schedule(): void {
     this.#timer ??= setTimeout(async () => {
-      await this.flush().catch(() => {}); // The rest waits for the next round.
+      await this.#flushAll(this.#timeoutMs);
       this.#drop("expired", (expiry) => expiry < performance.now());
       this.#timer = undefined;
       if (this.#expiries.size > 0) this.#schedule();
@@ -73,7 +106,7 @@ export class Backlog {
 
   #drop(cause: LossCause, applies: (expiry: number) => boolean): void {
     for (const [answer, expiry] of this.#expiries) {
-      if (!applies(expiry)) return;
+      if (!applies(expiry)) continue;
       this.#remove(answer);
       this.#courier.lost(answer, cause);
     }

@@ -29,6 +29,8 @@ export interface Logger {
 const FALLBACKS = [Action.DEMOTED, Action.DROPPED, Action.STRIPPED];
 const BYPASS_WARNING_EVERY_MS = 60_000;
 
+let warnedOfInvokeModel = false;
+
 export class Notifier {
   #logger: Logger;
   #onEvent: ((event: HookEvent) => unknown) | undefined;
@@ -49,6 +51,13 @@ export class Notifier {
   warn(message: string, threadId = ""): void {
     const thread = threadId && ` (thread ${JSON.stringify(threadId)})`;
     this.#logger.warn(`replaystate: ${message}${thread}`);
+  }
+
+  /** Once in a process, for a model call that a hook sees and cannot handle. */
+  warnOfInvokeModel(): void {
+    if (warnedOfInvokeModel) return;
+    warnedOfInvokeModel = true;
+    this.warn("Bedrock's InvokeModel is not covered, so its reasoning is not kept: use Converse");
   }
 
   *#warnings(event: HookEvent): Generator<string> {

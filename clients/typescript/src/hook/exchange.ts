@@ -1,10 +1,11 @@
 /** One model call: Prepare, send, then Capture or Recover. */
 
+import { buffer } from "node:stream/consumers";
 import { InvalidRequestError, ReplayStateError } from "../errors.js";
 import type { Step } from "./backlog.js";
 import { type Framing, framingOf } from "./framing.js";
 import type { Service } from "./service.js";
-import { relay, Transcript } from "./stream.js";
+import { chunksFrom, type Reader, readHead, relay, Transcript } from "./stream.js";
 
 /** Statuses that are about the credential, the quota or the clock. */
 const NOT_ABOUT_STATE = [401, 402, 403, 407, 408, 429];
@@ -17,98 +18,136 @@ export interface Call {
   send(body: Uint8Array): Promise<Response>;
 }
 
-export async function exchange(service: Service, call: Call): Promise<Response> {
-  const first = await new Attempt(service, call, true).run();
-  return first ?? ((await new Attempt(service, call, false).run()) as Response);
+interface Outcome {
+  response: Response;
+  /** The body of a rejection, or an error event that came while the application had nothing. */
+  rejection?: Uint8Array;
 }
 
-/** Its methods give undefined if the request is to be sent again. */
-class Attempt {
+export class Exchange {
   #service: Service;
   #call: Call;
   #step: Step;
-  #mayRetry: boolean;
   #enforced = false;
+  #originalSent = false;
+  #fallingBack = false;
 
-  constructor(service: Service, call: Call, mayRetry: boolean) {
+  constructor(service: Service, call: Call) {
     this.#service = service;
     this.#call = call;
-    this.#step = { ...call.step };
-    this.#mayRetry = mayRetry;
+    this.#step = call.step;
   }
 
-  async run(): Promise<Response | undefined> {
-    const response = await this.#call.send(await this.#prepare());
-    const { status, body, headers } = response;
-    if (!body) return response;
-    if (response.ok) {
-      const framing = framingOf(this.#step.target.url, headers);
-      if (!framing) return this.#whole(response);
-      return this.#service.strict
-        ? this.#heldStream(response, body, framing)
-        : this.#liveStream(response, body, framing);
+  async run(): Promise<Response> {
+    const response = await this.#answer();
+    if (!this.#service.strict || response.ok || !response.body) return response;
+    return rewritten(response, await this.#service.redactError(await bytes(response)));
+  }
+
+  async #answer(): Promise<Response> {
+    for (let retried = false; ; retried = true) {
+      const { response, rejection } = await this.#attempt(await this.#prepare());
+      if (!rejection) return response;
+      if (!(await this.#recover(response.status, rejection)) || retried) {
+        return this.#service.strict || this.#originalSent ? response : this.#fallBack(response);
+      }
+      await discard(response);
     }
-    if (!this.#enforced || status < 400 || status >= 500 || NOT_ABOUT_STATE.includes(status)) {
-      return response;
+  }
+
+  /** Sends the original request, which may fare better than the prepared one. */
+  async #fallBack(rejected: Response): Promise<Response> {
+    this.#step = this.#call.step;
+    this.#enforced = false;
+    this.#fallingBack = true;
+    try {
+      const { response, rejection } = await this.#attempt(this.#call.body);
+      const helped = response.ok && !rejection;
+      await discard(helped ? rejected : response);
+      return helped ? response : rejected;
+    } catch {
+      this.#call.signal?.throwIfAborted();
+      return rejected;
     }
-    const rejection = await bytes(response);
-    return (await this.#recover(status, rejection)) ? undefined : withBody(response, rejection);
+  }
+
+  /** A fallback counts as a bypass only if it helped. */
+  #noteAccepted(): void {
+    if (!this.#fallingBack) return;
+    const error = new ReplayStateError("the provider rejected the prepared request");
+    this.#service.bypass(this.#step, "error", error);
   }
 
   async #prepare(): Promise<Uint8Array> {
-    const { body, signed, signal } = this.#call;
+    const { step, body, signed, signal } = this.#call;
     if (signed) {
       const error = new InvalidRequestError("a request signed with SigV4 cannot be changed");
-      this.#service.bypass(this.#step, "error", error);
+      this.#service.bypass(step, "error", error);
       return body;
     }
-    const prepared = await this.#service.prepare(this.#step, body, signal);
-    this.#step.receipt = prepared?.receipt;
-    if (!prepared || prepared.observed) return body;
-    this.#enforced = true;
-    return prepared.request;
+    const prepared = await this.#service.prepare(step, body, signal);
+    this.#step = { ...step, receipt: prepared?.receipt };
+    this.#enforced = prepared?.observed === false;
+    return prepared && this.#enforced ? prepared.request : body;
   }
 
+  async #attempt(request: Uint8Array): Promise<Outcome> {
+    this.#originalSent ||= Buffer.compare(request, this.#call.body) === 0;
+    const response = await this.#call.send(request);
+    const { ok, status, body, headers } = response;
+    if (!body) return { response };
+    if (!ok) {
+      if (status < 400 || status >= 500 || NOT_ABOUT_STATE.includes(status)) return { response };
+      const rejection = await bytes(response);
+      return { response: withBody(response, rejection), rejection };
+    }
+    const framing = framingOf(this.#step.target.url, headers);
+    if (!framing) return this.#whole(response, await bytes(response));
+    const reader = body.getReader();
+    const { head, isJson } = await readHead(reader);
+    if (isJson) return this.#whole(response, await buffer(chunksFrom(head, reader)));
+    return this.#service.strict
+      ? this.#heldStream(response, chunksFrom(head, reader), framing)
+      : this.#liveStream(response, head, reader, framing);
+  }
+
+  /** Whether a cure was stored. */
   async #recover(status: number, error: Uint8Array): Promise<boolean> {
-    const cured = this.#enforced && (await this.#service.recover(this.#step, status, error));
-    return cured && this.#mayRetry;
+    return this.#enforced && this.#service.recover(this.#step, status, error);
   }
 
-  async #whole(response: Response): Promise<Response> {
-    const answer = { ...this.#step, response: await bytes(response) };
+  async #whole(response: Response, body: Uint8Array): Promise<Outcome> {
+    const answer = { ...this.#step, response: body };
     if (!this.#service.strict) {
+      this.#noteAccepted();
       await this.#service.capture(answer);
-      return withBody(response, answer.response);
+      return { response: withBody(response, body) };
     }
     const { response: clean } = await this.#service.captureOrFail(answer);
-    return rewritten(response, clean.length ? clean : await this.#service.redact(answer.response));
+    return {
+      response: rewritten(response, clean.length ? clean : await this.#service.redact(body)),
+    };
   }
 
-  async #liveStream(response: Response, body: ReadableStream<Uint8Array>, framing: Framing) {
+  #liveStream(response: Response, head: Uint8Array, reader: Reader, framing: Framing): Outcome {
     const transcript = new Transcript(framing, this.#step.target.wire);
-    const reader = body.getReader();
-    // While the application has nothing, an error event can still be answered with a retry.
-    const { value: first } = await reader.read();
-    if (first) transcript.add(first);
-    const failedAtOnce = transcript.error;
-    if (failedAtOnce && (await this.#recover(200, failedAtOnce))) {
-      await reader.cancel().catch(() => {}); // It may have broken meanwhile.
-      return undefined;
-    }
+    transcript.add(head);
+    const rejection = transcript.error;
+    if (!rejection) this.#noteAccepted();
     const settle = async () => {
       const { error, failure, events } = transcript;
-      if (failedAtOnce) return;
+      if (rejection) return;
       if (error) await this.#recover(200, error);
       else if (events.length) await this.#service.capture({ ...this.#step, events: [...events] });
       else this.#service.lose(this.#step, "unreadable", failure);
     };
-    return withBody(response, relay(first, reader, transcript, settle));
+    return { response: withBody(response, relay(head, reader, transcript, settle)), rejection };
   }
 
-  async #heldStream(response: Response, body: ReadableStream<Uint8Array>, framing: Framing) {
+  async #heldStream(response: Response, chunks: AsyncIterable<Uint8Array>, framing: Framing) {
     const { wire } = this.#step.target;
     const transcript = new Transcript(framing, wire);
-    for await (const chunk of body) {
+    for await (const chunk of chunks) {
       transcript.add(chunk);
       if (transcript.failure) throw transcript.failure;
       if (transcript.error) break;
@@ -116,14 +155,17 @@ class Attempt {
     transcript.end();
 
     let { error, events } = transcript;
-    if (error && (await this.#recover(200, error))) return undefined;
     if (error) events = [await this.#service.redact(error)];
     else if (events.length)
       ({ events } = await this.#service.captureOrFail({ ...this.#step, events }));
     if (events.length === 0) throw new ReplayStateError("the provider's stream was cut short");
     const texts = events.map((event) => Buffer.from(event).toString());
-    return rewritten(response, framing.encode(texts, wire));
+    return { response: rewritten(response, framing.encode(texts, wire)), rejection: error };
   }
+}
+
+async function discard(response: Response): Promise<void> {
+  await response.body?.cancel().catch(() => {}); // It may have broken meanwhile.
 }
 
 export async function bytes(message: Request | Response): Promise<Uint8Array> {

@@ -5,10 +5,10 @@ import { Client } from "../client.js";
 import { ConfigurationError } from "../errors.js";
 import { TargetSchema } from "../gen/replaystate/v1/replaystate_pb.js";
 import { type HookEvent, type Logger, Notifier } from "./events.js";
-import { bytes, exchange } from "./exchange.js";
+import { bytes, Exchange } from "./exchange.js";
 import { MODES, type Mode, Service } from "./service.js";
 import { currentThread, THREAD_HEADER } from "./thread.js";
-import { wireOf } from "./wires.js";
+import { INVOKE_MODEL, wireOf } from "./wires.js";
 
 type Fetch = typeof globalThis.fetch;
 
@@ -64,8 +64,8 @@ export async function createHook(options: HookOptions = {}): Promise<Hook> {
   });
   await service.start();
   return {
-    fetch: hookedFetch(service, options),
-    fetchFor: (overrides) => hookedFetch(service, { ...options, ...overrides }),
+    fetch: hookedFetch(service, notifier, options),
+    fetchFor: (overrides) => hookedFetch(service, notifier, { ...options, ...overrides }),
     async close() {
       await service.close();
       if (!options.client) client.close();
@@ -73,7 +73,7 @@ export async function createHook(options: HookOptions = {}): Promise<Hook> {
   };
 }
 
-function hookedFetch(service: Service, options: HookOptions): Fetch {
+function hookedFetch(service: Service, notifier: Notifier, options: HookOptions): Fetch {
   // Taken now, so that the hook itself can replace the global one.
   const { account, fetch = globalThis.fetch } = options;
   return async (input, init) => {
@@ -86,8 +86,10 @@ function hookedFetch(service: Service, options: HookOptions): Fetch {
     }
     const url = URL.parse(request?.url ?? String(input));
     const method = init?.method ?? request?.method;
-    const wire = url && method?.toUpperCase() === "POST" ? wireOf(url.pathname) : undefined;
-    if (!url || !wire) return fetch(input, init);
+    if (!url || method?.toUpperCase() !== "POST") return fetch(input, init);
+    if (INVOKE_MODEL.test(url.pathname)) notifier.warnOfInvokeModel();
+    const wire = wireOf(url.pathname);
+    if (!wire) return fetch(input, init);
 
     const threadId = named || currentThread() || options.threadId?.();
     const target = create(TargetSchema, { wire, url: url.origin + url.pathname, account });
@@ -100,8 +102,8 @@ function hookedFetch(service: Service, options: HookOptions): Fetch {
     const given = init?.body;
     const isText = typeof given === "string";
     headers.delete("content-length");
-    return exchange(service, {
-      step: { threadId, target },
+    return new Exchange(service, {
+      step: { threadId, target, askedAt: performance.now() },
       body: isText
         ? Buffer.from(given)
         : await bytes(!given && request ? request : new Response(given)),
@@ -109,7 +111,7 @@ function hookedFetch(service: Service, options: HookOptions): Fetch {
       signal: init?.signal ?? request?.signal,
       // Wrappers that log or sign expect the kind of body that the SDK gave.
       send: (body) => fetch(input, { ...init, headers, body: isText ? text(body) : body }),
-    });
+    }).run();
   };
 }
 

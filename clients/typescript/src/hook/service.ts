@@ -43,11 +43,7 @@ export class Service {
   #settings: Settings;
   #breaker: Breaker;
   #unreported: Counts = {};
-  #backlog = new Backlog({
-    send: (answer, deadline) => this.#send(answer, deadline),
-    delivered: (answer, reply) => this.#captured(answer, reply),
-    lost: (answer, cause, error) => this.lose(answer, cause, error),
-  });
+  #backlog: Backlog;
 
   constructor(client: Client, notifier: Notifier, settings: Settings) {
     this.strict = settings.mode === "strict";
@@ -55,6 +51,15 @@ export class Service {
     this.#notifier = notifier;
     this.#settings = settings;
     this.#breaker = new Breaker(this.strict ? 0 : settings.breakerCooldownMs);
+    this.#backlog = new Backlog(
+      {
+        send: (answer, deadline) => this.#send(answer, deadline),
+        delivered: (answer, reply) => this.#captured(answer, reply),
+        lost: (answer, cause, error) => this.lose(answer, cause, error),
+      },
+      // No request waits for the queue, so a large answer may take longer there.
+      Math.max(settings.timeoutMs, client.timeoutMs),
+    );
   }
 
   async start(): Promise<void> {
@@ -106,7 +111,11 @@ export class Service {
   }
 
   /** Notes that a request goes out as it is. Strict mode throws instead. */
-  bypass({ threadId, target }: Step, cause: BypassCause, error: Error): void {
+  bypass(
+    { threadId, target }: Pick<Step, "threadId" | "target">,
+    cause: BypassCause,
+    error: Error,
+  ): void {
     if (this.strict) throw error;
     this.#count({ [COUNTERS[cause]]: 1 });
     this.#notifier.emit({ kind: "bypassed", threadId, target, cause, error });
@@ -129,6 +138,8 @@ export class Service {
   }
 
   lose({ threadId, target }: Step, cause: LossCause, error?: Error): void {
+    // The application asked for that.
+    if (error instanceof ReplayStateError && error.reason === "THREAD_DELETED") return;
     this.#count({ [COUNTERS.lost]: 1 });
     this.#notifier.emit({ kind: "capture_lost", threadId, target, cause, error });
   }
@@ -152,8 +163,14 @@ export class Service {
     return (await this.#client.redact({ json }, this.#options())).json;
   }
 
+  /** An error may echo the request, and need not be JSON. Redact reads both in a string. */
+  async redactError(body: Uint8Array): Promise<Uint8Array> {
+    const quoted = await this.redact(Buffer.from(JSON.stringify(Buffer.from(body).toString())));
+    return Buffer.from(JSON.parse(Buffer.from(quoted).toString()));
+  }
+
   close(): Promise<void> {
-    return this.#backlog.close();
+    return this.#backlog.close(this.#settings.timeoutMs);
   }
 
   #options(deadline = performance.now() + this.#settings.timeoutMs): CallOptions {
@@ -163,8 +180,12 @@ export class Service {
 
   #send(answer: Answer, deadline?: number): Promise<pb.CaptureResponse> {
     const returnEvents = this.strict && Boolean(answer.events);
+    const ageMs = answer.receipt ? 0 : Math.max(Math.floor(performance.now() - answer.askedAt), 1);
     return this.#reporting((clientReport) =>
-      this.#client.capture({ ...answer, returnEvents, clientReport }, this.#options(deadline)),
+      this.#client.capture(
+        { ...answer, ageMs, returnEvents, clientReport },
+        this.#options(deadline),
+      ),
     );
   }
 

@@ -6,6 +6,35 @@ import { MAX_MESSAGE_BYTES } from "../replicas.js";
 import type { Framing } from "./framing.js";
 import { DONE, type Ending, endingOf } from "./wires.js";
 
+export type Reader = ReadableStreamDefaultReader<Uint8Array>;
+
+// With the bytes of a byte order mark.
+const BLANK = Buffer.from(" \t\r\n\ufeff");
+
+/** Reads to the first chunk that is not blank. No stream starts with a brace, as JSON does. */
+export async function readHead(reader: Reader): Promise<{ head: Uint8Array; isJson: boolean }> {
+  const chunks: Uint8Array[] = [];
+  let first: number | undefined;
+  while (first === undefined) {
+    const { value } = await reader.read();
+    if (!value) break;
+    chunks.push(value);
+    first = value.find((byte) => !BLANK.includes(byte));
+  }
+  return { head: Buffer.concat(chunks), isJson: first === "{".charCodeAt(0) };
+}
+
+/** Gives `head`, then the other chunks. Leaving early cancels the stream. */
+export async function* chunksFrom(head: Uint8Array, reader: Reader): AsyncGenerator<Uint8Array> {
+  try {
+    for (let chunk: Uint8Array | undefined = head; chunk; chunk = (await reader.read()).value) {
+      yield chunk;
+    }
+  } finally {
+    await reader.cancel().catch(() => {}); // It may have broken meanwhile.
+  }
+}
+
 /** The payloads of one stream so far. */
 export class Transcript {
   events: Uint8Array[] = [];
@@ -55,15 +84,16 @@ export class Transcript {
 }
 
 /**
- * Passes on each chunk as it arrives, starting with `first`, which `transcript` already holds.
+ * Passes on each chunk as it arrives, starting with `head`, which `transcript` already holds.
  * `settle` runs before the application has a chunk that ends the answer.
  */
 export function relay(
-  first: Uint8Array | undefined,
-  reader: ReadableStreamDefaultReader<Uint8Array>,
+  head: Uint8Array,
+  reader: Reader,
   transcript: Transcript,
   settle: () => Promise<unknown>,
 ): ReadableStream<Uint8Array> {
+  let first = head.length ? head : undefined;
   let settling: Promise<unknown> | undefined;
   let settled = 0;
   let cancelled = false;

@@ -13,6 +13,8 @@ const PATHS: [RegExp, Wire][] = [
   [/\/model\/.+\/converse(-stream)?$/, Wire.BEDROCK_CONVERSE],
 ];
 
+export const INVOKE_MODEL = /\/model\/.+\/invoke(-with-response-stream)?\/?$/;
+
 export function wireOf(path: string): Wire | undefined {
   const plain = path.replace(/%3A/gi, ":").replace(/\/$/, "");
   return PATHS.find(([pattern]) => pattern.test(plain))?.[1];
@@ -34,7 +36,7 @@ interface Payload {
 export function endingOf(wire: Wire, event: string): Ending | undefined {
   if (event === DONE) return "terminal";
   const payload = parseEvent(event);
-  if (payload.error || payload.type === "error" || payload.type === "response.failed") {
+  if (isFilled(payload.error) || payload.type === "error" || payload.type === "response.failed") {
     return "error";
   }
   switch (wire) {
@@ -61,6 +63,11 @@ export function parseEvent(event: string): Payload {
   } catch {
     return {};
   }
+}
+
+/** Some gateways put an empty `error` in every chunk. */
+function isFilled(value: unknown): boolean {
+  return Boolean(value) && (typeof value !== "object" || Object.keys(Object(value)).length > 0);
 }
 
 function anyHas(list: unknown, field: string): boolean {

@@ -113,9 +113,6 @@ func read(a arguments) (object, error) {
 
 func connect(a arguments) (_ object, err error) {
 	config := replaystate.Config{Timeout: a.TimeoutMs * time.Millisecond, ResumeBytes: a.ResumeBytes}
-	if a.Hosts != nil {
-		resolveTo(a.Hosts)
-	}
 	for _, address := range a.Conns {
 		conn, err := grpc.NewClient(address, grpc.WithTransportCredentials(insecure.NewCredentials()))
 		if err != nil {
@@ -155,13 +152,15 @@ func call(a arguments) (object, error) {
 }
 
 var operations = map[string]func(arguments) (object, error){
-	"start": start, "open": open, "read": read, "connect": connect, "call": call,
+	"start": start, "open": open, "read": read, "connect": connect, "call": call, "resolve": resolve,
 	"close": func(a arguments) (object, error) {
 		body, _ := bodies.LoadAndDelete(a.Stream)
 		return nil, body.(io.Closer).Close()
 	},
 	"tasks": func(arguments) (object, error) { return object{"count": runtime.NumGoroutine()}, nil },
 	"stop": func(arguments) (object, error) {
+		ctx, cancel := context.WithCancel(ctx)
+		cancel() // As a program's is when it shuts down.
 		hook.Close(ctx)
 		return nil, nil
 	},

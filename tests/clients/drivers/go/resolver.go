@@ -4,20 +4,27 @@ import (
 	"context"
 	"encoding/binary"
 	"net"
+	"sync/atomic"
 
 	"golang.org/x/net/dns/dnsmessage"
 )
 
-// resolveTo answers every look-up of this process with the given IPv4 addresses.
-func resolveTo(hosts []string) {
+var records atomic.Pointer[[]string]
+
+// resolve answers every look-up of this process with the given IPv4 addresses.
+func resolve(a arguments) (object, error) {
+	if records.Swap(&a.Hosts) != nil {
+		return nil, nil
+	}
 	net.DefaultResolver = &net.Resolver{
 		PreferGo: true,
 		Dial: func(context.Context, string, string) (net.Conn, error) {
 			near, far := net.Pipe()
-			go serveLookup(far, hosts)
+			go serveLookup(far, *records.Load())
 			return near, nil
 		},
 	}
+	return nil, nil
 }
 
 func serveLookup(conn net.Conn, hosts []string) {
