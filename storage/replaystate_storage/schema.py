@@ -30,16 +30,20 @@ async def require_current(database: Database) -> None:
 
 
 async def upgrade(database: Database, actor: str, service_role: str | None = None) -> Migration:
-    """Apply what is pending, in one transaction. Of several runs at once, one does the work."""
+    """Apply what is pending, in one transaction. Of several runs at once, one does the work.
+
+    `service_role`, and every role that had the service's rights before, gets those that are new.
+    """
     if (before := await read_version(database)) >= SCHEMA_VERSION:
         return Migration(before, before)
     try:
         async with database.transaction() as connection:
             await connection.execute(SQL["lock_administration"])
             if (before := await _read_version(connection)) < SCHEMA_VERSION:
+                roles = {row[0] for row in await connection.fetch(SQL["list_service_roles"])}
                 await _apply(connection, before, actor)
-                if service_role:
-                    await _grant(connection, service_role, actor)
+                for role in sorted(roles | {service_role} if service_role else roles):
+                    await _grant(connection, role, actor)
     except ConfigurationError as error:
         raise _outdated(before, f" ({error})") from None
     return Migration(before, max(before, SCHEMA_VERSION))

@@ -77,6 +77,28 @@ async def test_a_migration_is_all_or_nothing_and_older_code_keeps_working(
         await open_and_close(settings)
 
 
+async def test_a_later_migration_grants_the_service_role_unasked(
+    settings, start, postgres, monkeypatch
+):
+    retired, retired_url = postgres.create_role(settings.database_url)
+    await migrate(settings, service_role=retired)
+    sql(settings.database_url, f"REVOKE ALL ON ALL TABLES IN SCHEMA replaystate FROM {retired}")
+    reader, reader_url = postgres.create_role(settings.database_url)
+    sql(settings.database_url, f"GRANT pg_read_all_data TO {reader}")
+
+    grant = schema.SQL["grant_service_rights"] + "GRANT INSERT ON replaystate.notes TO {role};"
+    monkeypatch.setitem(schema.SQL, "grant_service_rights", grant)
+    monkeypatch.setitem(schema.MIGRATIONS, SCHEMA_VERSION + 1, "CREATE TABLE replaystate.notes ()")
+    monkeypatch.setattr(schema, "SCHEMA_VERSION", SCHEMA_VERSION + 1)
+    await migrate(settings)
+
+    insert = "INSERT INTO replaystate.notes DEFAULT VALUES"
+    sql(start.url, insert)
+    for url in (retired_url, reader_url):
+        with pytest.raises(asyncpg.InsufficientPrivilegeError):
+            sql(url, insert)
+
+
 async def test_a_mounted_keyring_needs_no_directory_and_makes_no_tenant(database_url, tmp_path):
     settings = StoreSettings(database_url=database_url, keyring_file=tmp_path / "keyring")
     with pytest.raises(ConfigurationError, match="cannot read the keyring"):

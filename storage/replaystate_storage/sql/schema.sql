@@ -39,6 +39,17 @@ INSERT INTO replaystate.migrations (version) VALUES ($1);
 -- name: quote_role
 SELECT quote_ident(rolname) FROM pg_roles WHERE rolname = $1;
 
+-- name: list_service_roles
+-- The roles that hold the grant below, known by its column right on the audit log. Unlike a stored
+-- name, this follows a role that is renamed, and forgets one whose rights were taken away.
+SELECT DISTINCT rolname
+FROM pg_attribute
+CROSS JOIN aclexplode(attacl) AS granted
+JOIN pg_roles ON pg_roles.oid = granted.grantee
+WHERE attrelid = to_regclass('replaystate.audit_log') AND attname = 'actor'
+    AND privilege_type = 'INSERT'
+    AND has_table_privilege(pg_roles.oid, to_regclass('replaystate.records'), 'DELETE');
+
 -- name: grant_service_rights
 -- All that `serve` needs. It cannot change a record, a tenant, a token, a key or the audit log.
 GRANT USAGE ON SCHEMA replaystate TO {role};
