@@ -50,6 +50,8 @@ class Authenticator:
         self._database = database
         self._keyring = keyring
         self._known: LRUCache[bytes, _Known] = LRUCache(_CACHED_TOKENS)
+        # Apart from `_known`, so that made-up tokens cannot push out real ones.
+        self._refused_until: LRUCache[bytes, float] = LRUCache(_CACHED_TOKENS)
         # However many made-up tokens arrive, they occupy two connections.
         self._first_sights = asyncio.Semaphore(2)
 
@@ -61,11 +63,22 @@ class Authenticator:
         known = self._known.get(hashed)
         if known and time.monotonic() < known.trusted_until:
             return known.grant
+        self._refuse_again(hashed)
         async with deadline(timeout_seconds), known.refreshing if known else self._first_sights:
             known = self._known.get(hashed)
             if not known or time.monotonic() >= known.trusted_until:
-                known = await self._look_up(hashed, known)
+                self._refuse_again(hashed)
+                refused_until = time.monotonic() + TRUST_SECONDS
+                try:
+                    known = await self._look_up(hashed, known)
+                except InvalidTokenError:
+                    self._refused_until[hashed] = refused_until
+                    raise
             return known.grant
+
+    def _refuse_again(self, hashed: bytes) -> None:
+        if time.monotonic() < self._refused_until.get(hashed, 0):
+            raise InvalidTokenError
 
     async def _look_up(self, hashed: bytes, before: _Known | None) -> _Known:
         asked_at = time.monotonic()

@@ -27,7 +27,7 @@ async def test_a_token_gives_its_tenant_and_permissions(one, admin):
     assert token not in repr(grant)
 
 
-async def test_unknown_tokens_are_refused_and_not_remembered(one):
+async def test_unknown_tokens_are_refused_and_push_out_no_known_one(one):
     for token in ["", "\ud800", "rs_' OR 1=1 --", *(new_token() for _ in range(50))]:
         with pytest.raises(InvalidTokenError):
             await one.store.authenticate(token)
@@ -45,6 +45,28 @@ async def test_many_calls_share_one_look_up(start, admin, monkeypatch):
         await asyncio.gather(*(store.authenticate(token) for _ in range(50)))
         await store.authenticate(token)
         assert sum(token_hash(token) in data for data in relay.sent) == 1
+
+
+async def test_calls_with_a_revoked_token_share_a_refusal(start, admin, monkeypatch):
+    monkeypatch.setattr(authentication, "TRUST_SECONDS", 60)
+    token = await admin.tokens.create("default")
+    await admin.tokens.revoke(token)
+    async with Relay(start.url) as relay:
+        store = (await start({"database_url": relay.url})).store
+        for _ in range(2):
+            calls = (store.authenticate(token) for _ in range(50))
+            errors = await asyncio.gather(*calls, return_exceptions=True)
+            assert set(map(type, errors)) == {InvalidTokenError}
+        assert 1 <= sum(token_hash(token) in data for data in relay.sent) <= 2
+
+
+async def test_a_refusal_is_not_kept_past_its_time(one, admin, database_url, no_trust):
+    token = await admin.tokens.create("default")
+    await admin.tokens.revoke(token)
+    with pytest.raises(InvalidTokenError):
+        await one.store.authenticate(token)
+    sql(database_url, "UPDATE replaystate.tokens SET revoked_at = NULL")  # As a restore would.
+    assert (await one.store.authenticate(token)).tenant.name == "default"
 
 
 async def test_a_revocation_and_a_new_mode_arrive_within_two_seconds(one, admin):
