@@ -26,7 +26,6 @@ class Stats:
     """Times that a record or a thread key was read and failed to open."""
     cache_bytes: int
     cache_budget_bytes: int
-    cache_threads: int
     cache_hits_total: int
     cache_misses_total: int
     pool_connections: int
@@ -69,7 +68,6 @@ class Store(Generic[V]):
             damaged_records_total=counters.damaged_records,
             cache_bytes=counters.cache_bytes,
             cache_budget_bytes=self.threads.cache_budget_bytes,
-            cache_threads=counters.cache_threads,
             cache_hits_total=counters.cache_hits,
             cache_misses_total=counters.cache_misses,
             pool_connections=self._database.connections,

@@ -50,7 +50,6 @@ V = TypeVar("V", bound=View)
 @dataclass(slots=True)
 class Counters:
     cache_bytes: int = 0
-    cache_threads: int = 0
     cache_hits: int = 0
     cache_misses: int = 0
     damaged_records: int = 0

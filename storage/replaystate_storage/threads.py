@@ -4,7 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import Generic
 from uuid import UUID
@@ -34,21 +34,6 @@ class OpenThread(Generic[V]):
     """Has every record that was stored before the thread was opened."""
     now: int
     """The database's clock when the thread was read, in microseconds."""
-    _tenant: Tenant = field(repr=False)
-    _state: ThreadState[V] = field(repr=False)
-
-    async def append(
-        self,
-        timeout_seconds: float | None = None,
-        *,
-        payload: bytes,
-        identity: bytes,
-        lookup: bytes,
-        prepared_at: int | None = None,
-    ) -> bool:
-        """`Threads.append`, for use inside the block, where that would wait for itself."""
-        async with deadline(timeout_seconds):
-            return await self._state.append(self._tenant, payload, identity, lookup, prepared_at)
 
 
 class Threads(Generic[V]):
@@ -83,12 +68,18 @@ class Threads(Generic[V]):
         async with deadline(timeout_seconds):
             view, now = await self._lock_and_load(tenant, state)
         try:
-            yield OpenThread(view, now, tenant, state)
+            yield OpenThread(view, now)
         except (asyncio.CancelledError, TimeoutError):
             state.drop_view()
             raise
         finally:
             self._release(state)
+
+    async def now(self, timeout_seconds: float | None = None) -> int:
+        """The clock of `OpenThread.now`, without reading a thread."""
+        async with deadline(timeout_seconds):
+            (row,) = await self._database.fetch(SQL["read_clock"])
+        return int(row["now"])
 
     async def append(
         self,
@@ -180,7 +171,6 @@ class Threads(Generic[V]):
     def _measure_cache(self) -> None:
         """This also drops what has expired, so other threads read the counters instead."""
         self.counters.cache_bytes = int(self._cache.currsize)
-        self.counters.cache_threads = len(self._cache)
 
 
 def _weigh(state: ThreadState[V]) -> int:

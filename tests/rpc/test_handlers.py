@@ -24,7 +24,7 @@ from tests.support.conversations import (
     answer,
     call,
 )
-from tests.support.service import encode, outcomes, refusal
+from tests.support.service import encode, outcomes, refusal, wait_until
 
 
 @pytest.mark.parametrize("provider", EACH_WIRE, ids=str)
@@ -159,6 +159,20 @@ def test_an_answer_without_a_receipt_is_refused_if_it_was_asked_before_a_delete(
     time.sleep(0.01)
     service.capture(*answer, age_ms=1)
     assert len(service.inspect(thread_id).turns) == 1
+
+
+def test_an_answer_without_a_receipt_loads_no_thread(service, thread_id):
+    def count_misses():
+        """Figures are published in the background, so wait for a known hit to show."""
+        before = service.metric("replaystate_cache_lookups_total", result="hit")
+        service.inspect(f"{thread_id}-barrier")
+        wait_until(lambda: service.metric("replaystate_cache_lookups_total", result="hit") > before)
+        return service.metric("replaystate_cache_lookups_total", result="miss")
+
+    service.inspect(f"{thread_id}-barrier")
+    misses = count_misses()
+    service.capture(thread_id, CLAUDE.target, CLAUDE.response(CALLING), age_ms=5)
+    assert count_misses() == misses
 
 
 def test_reflection_describes_unary_methods_without_a_token(service):

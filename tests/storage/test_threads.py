@@ -163,9 +163,9 @@ async def test_one_task_at_a_time_has_a_thread_even_if_it_is_not_cached(start):
         with pytest.raises(DeadlineError):
             await replica.append(b"waits", timeout_seconds=0.05)
         await replica.fill(b"free", thread="other")
-        assert await thread.append(payload=b"inside", identity=b"i", lookup=b"l")
-        assert thread.view.records == [b"inside"]
-    assert await replica.read() == [b"inside"]
+        assert thread.view.records == []
+    await replica.fill(b"after")
+    assert await replica.read() == [b"after"]
 
 
 async def test_a_view_survives_an_error_but_not_a_cancellation(one):
@@ -203,7 +203,7 @@ async def test_the_cache_is_bounded_by_what_views_weigh_after_use(start):
         async with replica.open(str(number)) as thread:
             thread.view.size = 30_000
         assert replica.store.stats().cache_bytes <= 100_000
-    assert replica.store.stats().cache_threads == 3
+    assert replica.store.stats().cache_bytes > 90_000
     assert await replica.view("first") is not first
     async with replica.open("9") as thread:
         thread.view.size = 200_000

@@ -94,10 +94,7 @@ class Handlers:
         )
         sent_at = receipt.asked.prepared_at if receipt else None
         if sent_at is None and request.age_ms:
-            async with self._threads.open(
-                call.grant.tenant, thread_id, call.seconds_left
-            ) as thread:
-                sent_at = thread.now - 1000 * request.age_ms
+            sent_at = await self._threads.now(call.seconds_left) - 1000 * request.age_ms
         stored_bytes = await self._append(call, thread_id, captured.records, sent_at)
         counting.count_capture(call.label, captured, stored_bytes)
         if request.HasField("client_report"):

@@ -6,6 +6,9 @@ JOIN replaystate.tenants_with_usage tenant ON tenant.id = token.tenant_id
 WHERE token.hash = $1 AND token.revoked_at IS NULL
     AND (token.expires_at IS NULL OR token.expires_at > now());
 
+-- name: read_clock
+SELECT replaystate.micros(statement_timestamp()) AS now;
+
 -- name: audit
 INSERT INTO replaystate.audit_log (actor, action, tenant, detail) VALUES ($1, $2, $3, $4);
 
