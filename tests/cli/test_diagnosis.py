@@ -1,6 +1,7 @@
 """`explain`, `diff` and `doctor`, against a running service."""
 
 import json
+import socket
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -10,7 +11,7 @@ from replaystate.v1 import replaystate_pb2 as pb
 from tests.rpc.samples import CALLING, LOOP, WRONG_ISSUER
 from tests.support.admin_cli import AdminCli
 from tests.support.conversations import CLAUDE, DEEPSEEK, KIMI, OPENAI, answer
-from tests.support.service import free_addresses
+from tests.support.service import free_addresses, run_cli
 
 
 @pytest.fixture
@@ -78,6 +79,20 @@ def test_the_first_token_goes_only_to_loopback_unasked(service, thread_id, monke
     # The same service, by an address that is not a loopback one.
     elsewhere = service.address.replace("127.0.0.1", "http://0.0.0.0")
     assert "needs a token" in AdminCli().error(*explain, elsewhere)
+
+
+def test_commands_use_no_proxy_and_trust_no_look_up(service, thread_id):
+    # The same service again: 0.0.0.0 is no loopback address, and 127.1 is one only once resolved.
+    explain = ["explain", thread_id, "--token", service.token, "--address"]
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        proxy = {"grpc_proxy": f"http://127.0.0.1:{closed.getsockname()[1]}", "no_grpc_proxy": ""}
+        direct = run_cli(
+            *explain, service.address.replace("127.0.0.1", "http://0.0.0.0"), env=proxy
+        )
+    assert direct.returncode == 0, direct.stderr
+    resolved = service.address.replace("127.0.0.1", "127.1")
+    assert "needs a token" in AdminCli().error("explain", thread_id, "--address", resolved)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -1,6 +1,7 @@
 """How commands call a running service. The settings are those of the clients."""
 
 import functools
+import ipaddress
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -13,8 +14,8 @@ import click
 import grpc
 
 from replaystate.cli.output import safe
-from replaystate.cli.service_options import DEFAULT_ADDRESS, file_setting, trimmed
-from replaystate.cli.store_options import setting, store_options
+from replaystate.cli.service_options import DEFAULT_ADDRESS
+from replaystate.cli.store_options import file_setting, setting, store_options, trimmed
 from replaystate.rpc.addresses import Address, StartupError
 from replaystate.rpc.tls import read_pem
 from replaystate.v1.replaystate_pb2 import CheckTokenRequest, CheckTokenResponse
@@ -69,7 +70,7 @@ class Connection:
 
     def _may_use_first_token(self) -> bool:
         """This machine's own token has every permission, so no other host gets it unasked."""
-        return bool(self.store.data_dir) or self._endpoint()[1].is_loopback()
+        return bool(self.store.data_dir) or _is_loopback(self._endpoint()[1].host)
 
     def _read_token(self) -> str:
         if not (self.token or self.token_file or self._may_use_first_token()):
@@ -99,12 +100,12 @@ class Connection:
 
     def _open(self) -> grpc.Channel:
         scheme, address = self._endpoint()
-        options: list[tuple[str, object]] = [("grpc.max_receive_message_length", -1)]
-        is_local = address.is_loopback()
-        if is_local:
-            options.append(("grpc.enable_http_proxy", 0))
+        options: list[tuple[str, object]] = [
+            ("grpc.max_receive_message_length", -1),
+            ("grpc.enable_http_proxy", 0),
+        ]
         # A token leaves the machine in the clear only on request.
-        if scheme == "http" or (is_local and not scheme and not self.ca_file):
+        if scheme == "http" or (_is_loopback(address.host) and not scheme and not self.ca_file):
             return grpc.insecure_channel(str(address), options)
         if bool(self.client_cert) != bool(self.client_key):
             raise StartupError("mutual TLS needs both --client-cert and --client-key")
@@ -113,6 +114,14 @@ class Connection:
         files = (self.ca_file, self.client_key, self.client_cert)
         pems = [read_pem(path) if path else None for path in files]
         return grpc.secure_channel(str(address), grpc.ssl_channel_credentials(*pems), options)
+
+
+def _is_loopback(host: str) -> bool:
+    """By its spelling alone: a name that resolves to loopback now may not when gRPC asks."""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 def connection_options(command: Callable[..., T]) -> Callable[..., T]:

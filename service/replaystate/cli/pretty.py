@@ -2,7 +2,8 @@
 
 import re
 
-_TOKENS = re.compile(r'"(?:[^"\\]++|\\.)*+"|\{\}|\[\]|[][{},:]')
+JSON_STRING = r'"(?:[^"\\]++|\\.)*+"'
+_TOKENS = re.compile(JSON_STRING + r"|\{\}|\[\]|[][{},:]")
 
 
 def pretty(compact: bytes) -> str:

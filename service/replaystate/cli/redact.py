@@ -6,17 +6,16 @@ from collections.abc import Iterable, Iterator
 
 import click
 
-from replaystate.cli.pretty import pretty
+from replaystate.cli.pretty import JSON_STRING, pretty
 from replaystate.cli.text_files import PATH, open_text
 from replaystate.wires.errors import BadInput
 from replaystate.wires.exact_json import dump, scan
 from replaystate.wires.redact import redact as redact_json
 from replaystate.wires.redact import redact_text
 
-_STRING = r'"(?:[^"\\]++|\\.)*+"'
-_STRINGS = re.compile(_STRING)
+_STRINGS = re.compile(JSON_STRING)
 # A line from inside a pretty-printed value. One that starts with `{` is taken for the next value.
-_INNER_LINE = re.compile(rf"(?!\{{)(?:{_STRING}|[-+\d.eE\s\[\]{{}}:,]++|true|false|null)*+")
+_INNER_LINE = re.compile(rf"(?!\{{)(?:{JSON_STRING}|[-+\d.eE\s\[\]{{}}:,]++|true|false|null)*+")
 
 
 @click.command()

@@ -3,27 +3,16 @@
 import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import click
 
-from replaystate.cli.store_options import Command, setting
+from replaystate.cli.store_options import Command, file_setting
 from replaystate.rpc.tls import TlsFiles
 
 T = TypeVar("T")
 
 DEFAULT_ADDRESS = "127.0.0.1:50051"
-
-
-def trimmed(text: str) -> str:
-    return text.removeprefix("\ufeff").strip()
-
-
-def file_setting(flag: str, help: str, **details: Any) -> Callable[[Command], Command]:
-    def to_path(text: str) -> Path:
-        return Path(trimmed(text)).expanduser()
-
-    return setting(flag, help, type=to_path, metavar="FILE", **details)
 
 
 def profiles_option(command: Command) -> Command:

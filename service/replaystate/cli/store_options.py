@@ -30,31 +30,46 @@ def setting(flag: str, help: str, **details: Any) -> Callable[[Command], Command
     return click.option(flag, help=help, envvar=variable, show_envvar=True, **details)
 
 
+def trimmed(text: str) -> str:
+    """Values from Secrets and env files often bring a line ending or a byte order mark."""
+    return text.removeprefix("\ufeff").strip()
+
+
+def file_setting(flag: str, help: str, **details: Any) -> Callable[[Command], Command]:
+    """A `setting` whose value is an absolute path, or None if it is blank."""
+
+    def to_path(text: str) -> Path | None:
+        return Path(name).expanduser().absolute() if (name := trimmed(text)) else None
+
+    details.setdefault("metavar", "FILE")
+    return setting(flag, help, type=to_path, **details)
+
+
 def store_options(command: Callable[..., T]) -> Callable[..., T]:
     """Add the store's options to a command, which gets them as `store: StoreSettings`."""
 
-    @setting(
+    @file_setting(
         "--data-dir",
         "Holds the embedded Postgres, the keyring and the first token.",
         metavar="DIR",
         show_default="the user's data directory; for root /var/lib/replaystate",
     )
     @setting("--database-url", "Use this Postgres instead of the embedded one.", metavar="URL")
-    @setting("--keyring-file", "The root keys.", metavar="FILE", show_default="DIR/keyring")
+    @file_setting("--keyring-file", "The root keys.", show_default="DIR/keyring")
     @setting("--pgbouncer", "The database is behind a pooler in transaction mode.", is_flag=True)
     @functools.wraps(command)
     def with_settings(
         *arguments: object,
-        data_dir: str | None,
+        data_dir: Path | None,
         database_url: str | None,
-        keyring_file: str | None,
+        keyring_file: Path | None,
         pgbouncer: bool,
         **options: object,
     ) -> T:
         store = StoreSettings(
-            data_dir=_path(data_dir),
-            database_url=_trimmed(database_url),
-            keyring_file=_path(keyring_file),
+            data_dir=data_dir,
+            database_url=trimmed(database_url or "") or None,
+            keyring_file=keyring_file,
             pgbouncer=pgbouncer,
         )
         return command(*arguments, store=store, **options)
@@ -82,13 +97,3 @@ def administer(
 
     with storage_errors():
         return asyncio.run(run())
-
-
-def _trimmed(text: str | None) -> str | None:
-    """Values from Secrets and env files often bring a line ending or a byte order mark."""
-    return (text or "").removeprefix("\ufeff").strip() or None
-
-
-def _path(text: str | None) -> Path | None:
-    text = _trimmed(text)
-    return Path(text).expanduser().absolute() if text else None
