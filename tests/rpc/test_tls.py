@@ -1,4 +1,5 @@
 import codecs
+import os
 
 import grpc
 import pytest
@@ -6,6 +7,7 @@ import trustme
 
 from replaystate.v1 import replaystate_pb2 as pb
 from replaystate.v1.replaystate_pb2_grpc import ReplayStateServiceStub
+from tests.storage.relay import relay_in_thread
 from tests.support.service import CHANNEL_OPTIONS, Service, run_cli, wait_until
 
 
@@ -78,3 +80,19 @@ def test_mutual_tls_is_renewed_without_a_restart(database_url, tmp_path):
         checked = run_cli("doctor", *server.store_args, *flags, *client)
         assert checked.returncode == 0, checked.stdout
         assert "the certificate expires on" in checked.stdout
+
+
+def test_a_certificate_on_a_hung_mount_does_not_freeze_readiness(database_url, tmp_path):
+    flags = issue(trustme.CA(), tmp_path)
+    with (
+        relay_in_thread(database_url) as relay,
+        Service(*flags["cert"], *flags["key"], database_url=relay.url) as server,
+    ):
+        os.mkfifo(tmp_path / "pipe")
+        (tmp_path / "pipe").replace(tmp_path / "cert")
+        with (tmp_path / "cert").open("wb"):  # Opens once the server reads, which then waits.
+            (tmp_path / "cert").unlink()
+            relay.drop_replies = True
+            wait_until(lambda: server.health() == "NOT_SERVING")
+            relay.drop_replies = False
+            wait_until(lambda: server.health() == "SERVING")

@@ -16,6 +16,7 @@ from grpc_reflection.v1alpha import reflection
 from replaystate import replay
 from replaystate.rpc import counting, logs, metrics
 from replaystate.rpc.addresses import Address, StartupError
+from replaystate.rpc.chores import Chore, repeat
 from replaystate.rpc.edge import SERVICE_NAME, Edge
 from replaystate.rpc.handlers import Handlers
 from replaystate.rpc.health import Health
@@ -28,7 +29,7 @@ from replaystate_storage import Store, StoreSettings, open_store
 if TYPE_CHECKING:
     from replaystate.rpc.tracing import Tracing
 
-_WATCH_SECONDS = 0.25
+_CHORE_SECONDS = 0.25
 _GOAWAY_SECONDS = 0.02
 
 log = structlog.get_logger(__name__)
@@ -74,7 +75,8 @@ async def serve(settings: Settings, store_settings: StoreSettings) -> None:
         )
         tune_interpreter()
         await server.start()
-        stack.callback(asyncio.create_task(_watch(store, health, tls)).cancel)
+        for name, chore in _chores(store, health, tls).items():
+            stack.callback(asyncio.create_task(repeat(name, chore, _CHORE_SECONDS)).cancel)
         stack.callback(asyncio.create_task(return_free_memory()).cancel)
         places = {"listen": str(address), "metrics": str(metrics_address)}
         if store_settings.uses_directory and store_settings.token_path.exists():
@@ -150,16 +152,22 @@ async def _tracing(settings: Settings) -> AsyncIterator["Tracing | None"]:
         await asyncio.to_thread(tracing.close)
 
 
-async def _watch(
+def _chores(
     store: Store[replay.Thread], health: Health, tls: ReloadingCredentials | None
-) -> None:
+) -> dict[str, Chore]:
     published = None
-    while True:
+
+    async def publish_stats() -> None:
+        nonlocal published
         stats = store.stats()
         counting.publish_stats(stats, published)
         published = stats
+
+    async def follow_database() -> None:
         metrics.DATABASE_UP.set(store.is_healthy)
         await health.set_ready(store.is_healthy)
-        if tls:
-            await asyncio.to_thread(tls.reload)
-        await asyncio.sleep(_WATCH_SECONDS)
+
+    chores: dict[str, Chore] = {"stats": publish_stats, "readiness": follow_database}
+    if tls:
+        chores["tls"] = lambda: asyncio.to_thread(tls.reload)
+    return chores
