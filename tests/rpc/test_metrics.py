@@ -27,13 +27,16 @@ def test_an_old_switch_is_new_only_once(service, thread_id, new_tenant):
 
 def test_observe_mode_counts_what_is_lost_today(service, thread_id, new_tenant):
     tenant = new_tenant("--mode", "observe")
+    labels = {"tenant": tenant.name, "mode": "observe"}
     service.step(thread_id, CLAUDE, ["Hi."], CALLING, token=tenant.token)
+    # Prometheus sees an increase only in a series that was there before.
+    (before,) = service.samples("replaystate_missing_turns_total", **labels)
+    assert before.value == 0
     for turn in (CALLING, CALLING.bare):
         request = CLAUDE.request("Hi.", turn, LOOP[2])
         service.prepare(thread_id, CLAUDE.target, request, token=tenant.token)
-    labels = {"tenant": tenant.name, "mode": "observe"}
     assert service.metric("replaystate_turns_total", **labels) == 2
-    assert service.metric("replaystate_missing_turns_total", **labels) == 1
+    assert service.samples(before.name, **labels) == [before._replace(value=1)]
     assert service.metric("replaystate_turns_total", tenant=tenant.name, mode="enforce") == 0
 
 

@@ -27,7 +27,7 @@ def count_prepare(tenant: str, prepared: replay.Prepared, *, observed: bool) -> 
             metrics.TURNS.labels(*target, *outcome, "false").inc(count - new[kind])
     restored = replay.Action.RESTORED
     if missing := sum(o.was_missing and o.action is restored for o in prepared.new_outcomes):
-        metrics.MISSING_TURNS.labels(*target, mode).inc(missing)
+        metrics.MISSING_TURNS.labels(tenant, mode).inc(missing)
     if prepared.repairs:
         for repair, count in Counter(map(itemgetter(0), prepared.repairs)).items():
             metrics.REPAIRS.labels(*target, mode, label(repair)).inc(count)

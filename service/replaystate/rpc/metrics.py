@@ -46,7 +46,7 @@ NEW_TURNS = Counter(
 MISSING_TURNS = Counter(
     "replaystate_missing_turns_total",
     "New restored turns whose state the request lacked. In observe mode they are lost today.",
-    (*_TARGET, "mode"),
+    ("tenant", "mode"),
 )
 REPAIRS = Counter(
     "replaystate_repairs_total", "Every repair of every Prepare.", (*_TARGET, "mode", "kind")
@@ -146,6 +146,7 @@ def tenant_label(name: str) -> str:
 def _start_at_zero(tenant: str) -> None:
     """Export rare events before they happen, since rate() misses a series' first value."""
     for mode in ("enforce", "observe"):
+        MISSING_TURNS.labels(tenant, mode)
         for action, reasons in _OUTCOMES.items():
             for reason in reasons:
                 NEW_TURNS.labels(tenant, mode, action, reason)
