@@ -12,6 +12,7 @@ from replaystate.rpc import metrics
 from replaystate.rpc.errors import CODES
 from replaystate.rpc.handlers import Handlers
 from replaystate.rpc.limits import LIMITS
+from replaystate.rpc.uploads import SLOW_PLACES
 from replaystate.wires.exact_json import MAX_DEPTH
 from replaystate_storage import MAX_RECORDS, Limits
 
@@ -46,6 +47,7 @@ def test_limits():
     limits = LIMITS | {
         "json_depth": MAX_DEPTH,
         "thread_turns": MAX_RECORDS,
+        "slow_uploads": SLOW_PLACES,
         "calls_in_flight": int(defaults(serve)["--tenant-max-calls"]),
         "bytes_in_flight": int(defaults(serve)["--tenant-max-in-flight-mib"]) << 20,
         "stored_bytes": Limits().stored_bytes,

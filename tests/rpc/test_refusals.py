@@ -1,13 +1,14 @@
 """Bad tokens, bad input and passed limits: the code, the reason, the field, and nothing stored."""
 
 import threading
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import grpc
 import pytest
 
 from replaystate.rpc.errors import CODES
 from replaystate.rpc.limits import LIMITS
+from replaystate.rpc.uploads import PLACES, SLOW_PLACES
 from replaystate.v1 import replaystate_pb2 as pb
 from tests.support.conversations import CLAUDE, GEMINI, OPENAI, answer
 from tests.support.service import encode, refusal, target, wait_until
@@ -190,6 +191,23 @@ def test_calls_in_flight_are_limited_for_each_tenant(service, new_tenant):
     labels = {"tenant": tenant.name, "code": "cancelled"}
     wait_until(lambda: service.metric("replaystate_errors_total", **labels))
     assert service.call("CheckToken", token=tenant.token).tenant == tenant.name
+
+
+def test_stalled_uploads_do_not_block_their_tenant(service, new_tenant):
+    tenant = new_tenant()
+    with ExitStack() as stack:
+        count = SLOW_PLACES + PLACES
+        calls = [stack.enter_context(open_call(service, tenant)) for _ in range(count)]
+        wait_until(
+            lambda: service.metric("replaystate_calls_in_flight", tenant=tenant.name) == count
+        )
+        assert service.call("CheckToken", token=tenant.token, timeout=20).tenant == tenant.name
+        wait_until(lambda: sum(call.done() for call in calls) == PLACES)
+        slow = [call for call in calls if not call.done()]
+        for call in set(calls) - set(slow):
+            refused = refusal(call.result)
+            assert refused == ("RESOURCE_EXHAUSTED", "TOO_BUSY", {"limit": "slow_uploads"})
+    assert [call.exception() for call in slow] == [None] * SLOW_PLACES
 
 
 def test_stored_bytes_are_limited(service, thread_id, new_tenant):

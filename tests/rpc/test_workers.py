@@ -1,10 +1,11 @@
 import asyncio
 import threading
 import time
+from itertools import pairwise
 
 import pytest
 
-from replaystate.rpc.workers import LARGE_BYTES, THREADS_PER_TENANT, TINY_BYTES, Workers
+from replaystate.rpc.workers import HUGE_BYTES, LARGE_BYTES, THREADS_PER_TENANT, TINY_BYTES, Workers
 
 
 async def test_only_small_work_stays_on_the_loop():
@@ -61,3 +62,27 @@ async def test_a_cancelled_caller_waits_for_started_work_and_starts_no_more():
     await asyncio.wait(calls)
     assert all(call.cancelled() for call in calls)
     assert len(started) == THREADS_PER_TENANT
+
+
+async def test_a_tenants_huge_jobs_run_one_at_a_time_and_leave_gaps():
+    def work():
+        started = time.monotonic()
+        time.sleep(0.05)
+        return started, time.monotonic()
+
+    workers = Workers()
+    spans = await asyncio.gather(*(workers.run("a", HUGE_BYTES, work) for _ in range(3)))
+    assert all(start - end > 0.04 for (_, end), (start, _) in pairwise(spans))
+
+
+async def test_a_huge_job_holds_up_neither_smaller_ones_nor_another_tenants():
+    workers, release = Workers(), threading.Event()
+    backlog = asyncio.gather(*(workers.run("busy", HUGE_BYTES, release.wait) for _ in range(2)))
+    try:
+        await asyncio.sleep(0)
+        async with asyncio.timeout(30):
+            assert await workers.run("busy", LARGE_BYTES, lambda: "done") == "done"
+            assert await workers.run("other", HUGE_BYTES, lambda: "done") == "done"
+    finally:
+        release.set()
+        await backlog

@@ -8,16 +8,34 @@ import grpc
 import psutil
 import pytest
 
+from replaystate.rpc.uploads import PLACES, SLOW_PLACES
+from replaystate_storage import StoreSettings
 from tests.support.admin_cli import AdminCli
 from tests.support.postgres import sql
 from tests.support.service import Service, error_info
 
 IS_SOAK = bool(os.environ.get("SOAK"))
 MIB = 1 << 20
+START_MIB = 80
 
 
 def sized(*, quick, soak):
     return soak if IS_SOAK else quick
+
+
+def allowed_for_cache(cache_mib):
+    return 1.25 * cache_mib + 24
+
+
+def allowed_for_loads(thread_mib):
+    """Two of a tenant's threads load at a time, and each connection holds a page a few times."""
+    return 2 * thread_mib + 6 * StoreSettings.pool_size
+
+
+def allowed_for_tenant(in_flight_mib, calls, request_mib):
+    """An admitted request is held with its reply, one that is being received is held once, one
+    that is being prepared is parsed, and one that waits has sent a window of 1 MiB."""
+    return 2 * in_flight_mib + (PLACES + SLOW_PLACES + 15) * request_mib + calls
 
 
 @contextmanager

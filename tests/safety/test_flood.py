@@ -5,21 +5,21 @@ import time
 
 import pytest
 
-from replaystate.rpc.limits import RECEIVING_PER_TENANT
 from tests.safety.conversation import Conversation
 from tests.safety.flood import flood
-from tests.safety.support import MIB, PeakMemory, admin, sized
+from tests.safety.support import (
+    MIB,
+    PeakMemory,
+    admin,
+    allowed_for_cache,
+    allowed_for_tenant,
+    sized,
+)
 from tests.support.conversations import CLAUDE
 from tests.support.service import Service
 
 SECONDS = sized(quick=1, soak=15)
 CACHE_MIB = IN_FLIGHT_MIB = sized(quick=16, soak=256)
-
-
-def allowed_mib(callers, request_mib):
-    """An admitted request is held as it came, decoded, prepared and in its reply. One that is
-    being received is held twice, and one that waits has sent a window of 1 MiB."""
-    return CACHE_MIB + 4 * IN_FLIGHT_MIB + 2 * RECEIVING_PER_TENANT * request_mib + callers + 64
 
 
 def time_steps(service):
@@ -38,7 +38,8 @@ def time_steps(service):
 
 def summary(times):
     cuts = statistics.quantiles(times, n=100, method="inclusive")
-    return f"(steps {len(times)}, p50 {cuts[49]:.1f} ms, p99 {cuts[98]:.1f} ms)"
+    middle = f"steps {len(times)}, p50 {cuts[49]:.1f} ms"
+    return f"({middle}, p99 {cuts[98]:.1f} ms, worst {max(times):.0f} ms)"
 
 
 @pytest.mark.parametrize(
@@ -61,4 +62,5 @@ def test_a_flood_fails_no_other_tenants_call(database_url, report, shape, caller
         report(alone=summary(alone), flooded=summary(flooded), grown_mib=memory.grown_mib, **codes)
         assert codes["OK"] and set(codes) <= {"OK", "RESOURCE_EXHAUSTED", "DEADLINE_EXCEEDED"}
         assert service.metric("replaystate_errors_total", tenant="default") == 0
-        assert memory.grown_mib < allowed_mib(callers, mib)
+        allowed = allowed_for_cache(CACHE_MIB) + allowed_for_tenant(IN_FLIGHT_MIB, callers, mib)
+        assert memory.grown_mib < allowed

@@ -7,12 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.safety.conversation import Conversation, new_answer
-from tests.safety.support import MIB, PeakMemory, sized
-from tests.support.conversations import EACH_WIRE
-from tests.support.service import Service, wait_until
+from tests.safety.support import MIB, PeakMemory, allowed_for_cache, allowed_for_loads, sized
+from tests.support.conversations import DEEPSEEK, EACH_WIRE, answer
+from tests.support.service import Service, encode, wait_until
 
 CACHE_MIB = sized(quick=8, soak=32)
-ALLOWED_MIB = CACHE_MIB * 1.25 + 24
 SHAPES = {"one_turn": (1, 100), "many_turns": (100, 100), "large_state": (20, 32_000)}
 
 
@@ -40,6 +39,24 @@ def test_memory_stays_within_the_cache_budget_and_its_overhead(database_url, rep
                 pass
         report(threads=count, start_mib=memory.start_mib, grown_mib=memory.grown_mib)
         assert 0.8 < service.metric("replaystate_cache_bytes") / (CACHE_MIB * MIB) <= 1
-        assert memory.grown_mib <= ALLOWED_MIB
+        assert memory.grown_mib <= allowed_for_cache(CACHE_MIB)
         for evicted in first:
             evicted.check(service)
+
+
+def test_small_requests_on_many_cold_threads_do_not_load_them_all_at_once(database_url, report):
+    threads, thread_mib, turns = [f"cold-{number}" for number in range(10)], 24, 24
+    thought = "x" * (thread_mib * MIB // turns)
+    with Service("--cache-mib", 16, database_url=database_url) as service:
+        for thread in threads:
+            for turn in range(turns):
+                response = DEEPSEEK.response(answer(turn).but(thought=thought))
+                service.capture(thread, DEEPSEEK.target, response)
+        hello = {"target": DEEPSEEK.target, "request": encode(DEEPSEEK.request("Hi."))}
+        with PeakMemory(service) as memory:
+            for call in [
+                service.start_call("Prepare", thread_id=each, **hello) for each in threads
+            ]:
+                call.result()
+        report(grown_mib=memory.grown_mib)
+        assert memory.grown_mib <= allowed_for_cache(16) + allowed_for_loads(thread_mib)

@@ -144,17 +144,19 @@ class Edge:
         if method.permission and method.permission not in call.grant.permissions:
             message = f"{method.name} needs a token with the `{method.permission}` permission"
             raise Refusal("MISSING_PERMISSION", message)
+
+        def admit_message(size: int) -> None:
+            require_within("message_bytes", "message", size)
+            in_flight.add_bytes(tenant, size)
+            call.size = size
+
         in_flight.add_call(tenant)
         try:
-            async with asyncio.timeout(call.seconds_left), in_flight.receiving:
-                data = await context.read()
+            data = await in_flight.uploads.receive(context.read, admit_message, call.seconds_left)
             if not isinstance(data, bytes):
                 # A cancelled read looks the same, and the cancellation itself comes just after.
                 await asyncio.sleep(_CANCELLATION_SECONDS)
                 raise invalid_field("message", "the call ended without one")
-            require_within("message_bytes", "message", len(data))
-            in_flight.add_bytes(tenant, len(data))
-            call.size = len(data)
             request = _decode(method.request_type, data)
             del data
             return await method.handle(call, request)

@@ -56,6 +56,11 @@ def invalid_field(field: str, problem: str) -> Refusal:
     return Refusal("INVALID_FIELD", f"{field}: {problem}", field=field)
 
 
+def too_busy(limit: str, most: int) -> Refusal:
+    message = f"the tenant is at its `{limit}` limit of {most:,}; retry later"
+    return Refusal("TOO_BUSY", message, limit=limit)
+
+
 def to_refusal(error: Exception, method: str, tenant: str) -> Refusal:
     """What the caller is told. A cause that is the operator's business goes to the log instead."""
     match error:

@@ -1,9 +1,8 @@
 """The stated limits of one request, and of what one tenant has in flight."""
 
-import asyncio
-
 from replaystate.rpc import metrics
-from replaystate.rpc.errors import Refusal
+from replaystate.rpc.errors import Refusal, too_busy
+from replaystate.rpc.uploads import Uploads
 from replaystate_storage import Tenant
 
 LIMITS = {
@@ -14,8 +13,6 @@ LIMITS = {
 }
 # gRPC's own refusal has no ErrorInfo, so it is kept for messages far past the limit.
 MAX_TRANSPORT_BYTES = 2 * LIMITS["message_bytes"]
-# A message's size is known only once it is in memory, so a tenant receives a few at a time.
-RECEIVING_PER_TENANT = 8
 
 
 def require_within(limit: str, field: str, size: int) -> None:
@@ -29,7 +26,7 @@ class InFlight:
 
     def __init__(self, tenant: Tenant, default_calls: int, default_bytes: int) -> None:
         self.label = metrics.tenant_label(tenant.name)
-        self.receiving = asyncio.Semaphore(RECEIVING_PER_TENANT)
+        self.uploads = Uploads()
         self._default_calls = default_calls
         self._default_bytes = default_bytes
         self.calls = 0
@@ -40,7 +37,7 @@ class InFlight:
     def add_call(self, tenant: Tenant) -> None:
         most = tenant.limits.calls_in_flight or self._default_calls
         if self.calls >= most:
-            raise _too_busy("calls_in_flight", most)
+            raise too_busy("calls_in_flight", most)
         self.calls += 1
         self._calls_gauge.inc()
 
@@ -48,7 +45,7 @@ class InFlight:
         most = tenant.limits.bytes_in_flight or self._default_bytes
         # A lone request is let in whatever its size, or "retry later" would never come true.
         if self._bytes and self._bytes + size > most:
-            raise _too_busy("bytes_in_flight", most)
+            raise too_busy("bytes_in_flight", most)
         self._bytes += size
         self._bytes_gauge.inc(size)
 
@@ -57,8 +54,3 @@ class InFlight:
         self._bytes -= size
         self._calls_gauge.dec()
         self._bytes_gauge.dec(size)
-
-
-def _too_busy(limit: str, most: int) -> Refusal:
-    message = f"the tenant is at its `{limit}` limit of {most:,}; retry later"
-    return Refusal("TOO_BUSY", message, limit=limit)

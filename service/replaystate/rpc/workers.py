@@ -13,6 +13,7 @@ T = TypeVar("T")
 
 TINY_BYTES = 16 << 10
 LARGE_BYTES = 256 << 10
+HUGE_BYTES = 8 << 20
 # The threads share one interpreter lock, so more of them would only slow the loop.
 THREADS = 3
 THREADS_PER_TENANT = 2
@@ -28,6 +29,8 @@ class _Share:
         default_factory=lambda: asyncio.Semaphore(THREADS_PER_TENANT)
     )
     off_loop_until: float = 0.0
+    huge_turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    last_huge_seconds: float = 0.0
 
 
 class Workers:
@@ -44,6 +47,8 @@ class Workers:
         What it holds, such as a thread's lock and its tenant's bytes in flight, stays held.
         """
         share = self._shares[tenant]
+        if size >= HUGE_BYTES:
+            return await self._run_huge(share, work)
         if size >= (TINY_BYTES if time.monotonic() < share.off_loop_until else LARGE_BYTES):
             async with share.threads:
                 return await self._run_in_thread(work)
@@ -53,6 +58,22 @@ class Workers:
         finally:
             if (spent := time.thread_time() - started) > _SHORT_SECONDS:
                 share.off_loop_until = time.monotonic() + spent * _EXILE_FACTOR
+
+    async def _run_huge(self, share: _Share, work: Callable[[], T]) -> T:
+        """Each pass over a huge body keeps the interpreter lock, and other calls crawl meanwhile.
+
+        So a tenant's huge jobs run one at a time, and those that queue leave gaps as long as a job.
+        """
+        is_queued = share.huge_turn.locked()
+        async with share.huge_turn:
+            if is_queued:
+                await asyncio.sleep(share.last_huge_seconds)
+            async with share.threads:
+                started = time.monotonic()
+                try:
+                    return await self._run_in_thread(work)
+                finally:
+                    share.last_huge_seconds = time.monotonic() - started
 
     async def _run_in_thread(self, work: Callable[[], T]) -> T:
         job = self._pool.submit(work)

@@ -1,0 +1,49 @@
+import asyncio
+from collections import Counter
+
+import pytest
+
+from replaystate.rpc import uploads
+from replaystate.rpc.errors import Refusal, too_busy
+from replaystate.rpc.uploads import PLACES, SLOW_PLACES, Uploads
+
+
+def accept(size):
+    pass
+
+
+def refuse(size):
+    raise too_busy("bytes_in_flight", 0)
+
+
+async def arrived():
+    return b"message"
+
+
+async def test_every_place_comes_back_however_its_read_ends(monkeypatch):
+    monkeypatch.setattr(uploads, "SLOW_SECONDS", 0.01)
+    tenant, never = Uploads(), asyncio.Event().wait
+    for _ in range(2):
+        reads = (tenant.receive(never, accept, 30) for _ in range(SLOW_PLACES + PLACES))
+        calls = list(map(asyncio.create_task, reads))
+        await asyncio.wait(calls[SLOW_PLACES:])
+        for call in calls:
+            call.cancel()
+        ends = Counter(map(type, await asyncio.gather(*calls, return_exceptions=True)))
+        assert ends == {asyncio.CancelledError: SLOW_PLACES, Refusal: PLACES}
+        for _ in range(PLACES):
+            with pytest.raises(TimeoutError):
+                await tenant.receive(never, accept, 0)
+            with pytest.raises(Refusal):
+                await tenant.receive(arrived, refuse, 30)
+
+
+async def test_refused_messages_keep_their_places_for_a_while(monkeypatch):
+    monkeypatch.setattr(uploads, "REFUSED_BYTES_PER_SECOND", 0.01)
+    tenant = Uploads()
+    for _ in range(PLACES):
+        assert await tenant.receive(arrived, accept, 30) == b"message"
+        with pytest.raises(Refusal):
+            await tenant.receive(arrived, refuse, 30)
+    with pytest.raises(TimeoutError):
+        await tenant.receive(arrived, accept, 0.05)
