@@ -5,6 +5,7 @@ import yaml
 
 from replaystate.cli.migrate import migrate
 from replaystate.cli.serve import serve
+from replaystate.rpc.limits import LIMITS
 from tests.deploy.tools import (
     ALERTS,
     CHART,
@@ -16,6 +17,7 @@ from tests.deploy.tools import (
     run,
     template,
 )
+from tests.safety.support import START_MIB, allowed_for_cache, allowed_for_loads, allowed_for_tenant
 
 pytestmark = pytest.mark.toolchain
 
@@ -142,9 +144,19 @@ def test_an_empty_list_of_peers_allows_nobody():
     assert [rule["ports"] for rule in policy["spec"]["ingress"]] == [[{"port": 9464}]]
 
 
-def test_an_upgrade_leaves_the_autoscalers_count_alone(full):
+def test_with_no_cluster_to_ask_the_count_is_left_to_the_autoscaler(full):
     assert "replicas" not in full[SERVER]["spec"]
     assert render()[SERVER]["spec"]["replicas"] == 3
+
+
+def test_the_memory_limit_covers_a_tenant_at_its_default_limits():
+    values = yaml.safe_load((CHART / "values.yaml").read_text())
+    defaults = {option.name: option.default for option in serve.params}
+    limits = defaults["tenant_max_in_flight_mib"], defaults["tenant_max_calls"]
+    tenant = allowed_for_tenant(*limits, LIMITS["message_bytes"] >> 20)
+    limit_mib = int(values["resources"]["limits"]["memory"].removesuffix("Gi")) << 10
+    threads = allowed_for_cache(values["cacheMiB"]) + allowed_for_loads(thread_mib=32)
+    assert START_MIB + threads + tenant <= limit_mib
 
 
 def test_a_new_profile_file_rolls_the_pods():

@@ -169,6 +169,21 @@ def test_default_values_install_serve_upgrade_and_drain(release, postgres, datab
         assert process.wait(pod.grace_seconds) == 0
 
 
+def test_autoscaling_keeps_the_live_count(release):
+    def count_after(*options):
+        helm = ["helm", "upgrade", "--install", "replaystate", CHART, "-n", release.namespace]
+        run(*helm, "--set=migration.enabled=false", *options, env=release.cluster.env)
+        return release.get("deployment/replaystate")["spec"]["replicas"]
+
+    assert count_after("--set=replicas=5") == 5
+    for _ in range(2):
+        assert count_after("--set=autoscaling.enabled=true") == 5
+    # The autoscaler uses the same subresource.
+    scale = ["scale", "deployment/replaystate", "--replicas=7"]
+    release.cluster.kubectl("-n", release.namespace, *scale)
+    assert count_after("--set=autoscaling.enabled=true,image.tag=next") == 7
+
+
 def test_full_values_serve_with_mutual_tls_and_profiles(release, postgres, database_url, collector):
     authority = release.authority.cert_pem.bytes().decode()
     release.put_secret("replaystate-database", {"url": f"{database_url}\n", "authority": authority})

@@ -94,7 +94,8 @@ resources:
     cpu: 500m
     memory: 512Mi
   limits:
-    memory: 2Gi
+    # A full cache, and one tenant at all of its default limits. See docs/reliability.md.
+    memory: 4Gi
 
 podDisruptionBudget:
   enabled: true

@@ -7,6 +7,11 @@ kind: Deployment
 spec:
   {{- if not .Values.autoscaling.enabled }}
   replicas: {{ .Values.replicas }}
+  {{- else }}
+  {{- /* A count that left the manifest would fall to one, so an upgrade repeats the live one. */}}
+  {{- with lookup "apps/v1" "Deployment" .Release.Namespace (include "replaystate.name" .) }}
+  replicas: {{ .spec.replicas }}
+  {{- end }}
   {{- end }}
   # Clients get time to find a new pod before an old one goes.
   minReadySeconds: 10
