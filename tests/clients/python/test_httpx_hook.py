@@ -255,12 +255,14 @@ def test_a_queued_capture_is_delivered_at_exit(pair, thread_id):
 
 
 FORKING = """
-import os, subprocess, replaystate_client
+import glob, os, subprocess, replaystate_client
 
 hook = replaystate_client.Hook(timeout=30)
 for _ in range(100):
     tool = subprocess.run(["env"], preexec_fn=os.setsid, capture_output=True, check=True)
     assert not tool.stderr and b"GRPC" not in tool.stdout, tool
+# The abort is a race, which only a process that has an epoll descriptor can lose.
+assert not any("eventpoll" in os.path.realpath(fd) for fd in glob.glob("/proc/self/fd/*"))
 """
 
 

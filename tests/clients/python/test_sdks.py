@@ -37,7 +37,7 @@ class Agent:
     settings: dict
     history: list = field(default_factory=lambda: ["Weather?"])
 
-    def call(self, api, provider, *, ask=None, key="acme", mode="enforce"):
+    def call(self, api, provider, *, ask=None, key="acme", mode="enforce", model=None):
         shape = APIS[api]
         return (ask or self.ask)(
             **self.settings,
@@ -45,7 +45,7 @@ class Agent:
             mode=mode,
             url=provider.url,
             key=key,
-            model=shape.model,
+            model=model or shape.model,
             items=shape.items(*self.history),
         )
 
@@ -93,14 +93,23 @@ def test_a_switch_of_provider_and_back(agent, provider, other_provider, api):
     assert provider.tally.rejected == other_provider.tally.rejected == 0
 
 
-@pytest.mark.parametrize("api", ["responses", "gemini"])
-def test_an_undeclared_change_of_account_costs_one_retry(agent, provider, api):
-    agent.step(api, provider)
-    events = agent.step(api, provider, key="globex")["events"]
+@pytest.mark.parametrize(
+    ("api", "model"), [("responses", None), ("gemini", None), ("converse", "us.openai.gpt-5.6")]
+)
+def test_an_undeclared_change_of_account_costs_one_retry(agent, provider, api, model):
+    agent.step(api, provider, model=model)
+    events = agent.step(api, provider, model=model, key="globex")["events"]
     assert events == ["prepared", "recovered", "prepared", "captured"]
-    agent.step(api, provider, key="globex")
+    agent.step(api, provider, model=model, key="globex")
     assert provider.tally.rejected == 1
     assert provider.exchanges[-1].fates == [Fate.ACCEPTED]
+
+
+def test_claude_ignores_another_accounts_reasoning_and_the_thread_goes_on(agent, provider):
+    for key in "acme", "globex", "globex":
+        agent.step("messages", provider, model="claude-sonnet-5-5", key=key)
+    assert provider.exchanges[-1].fates == [Fate.IGNORED, Fate.ACCEPTED]
+    assert provider.tally.rejected == 0
 
 
 @pytest.mark.parametrize("api", ["messages", "converse"])
