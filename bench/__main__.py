@@ -13,7 +13,6 @@ import click
 from bench.rig import TINY, Rig, Scale
 from tests.support.postgres import sql
 
-# `million` is last, since Postgres goes on writing after it.
 SECTIONS = (
     *("goals", "throughput", "cold", "variants", "growth", "memory", "calls", "hooks"),
     *("untuned", "recordings", "million"),
@@ -34,21 +33,20 @@ def main(sections, recordings, plot, tiny):
     if "recordings" in sections and not recordings:
         raise click.UsageError("the section `recordings` needs --recordings")
     sections = sections or [each for each in SECTIONS if each != "recordings" or recordings]
-    with Rig(TINY if tiny else Scale(), recordings, plot and Path(plot).absolute()) as rig:
-        version = sql(rig.postgres.url(), "SHOW server_version")[0][0].split()[0]
-        print(
-            f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, "
-            f"Postgres {version}, load average {os.getloadavg()[0]:.2f}\n"
-        )
-        asyncio.run(_report(rig, sections))
-
-
-async def _report(rig, sections):
+    print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")
     for name in sections:
-        started = time.monotonic()
-        async for table in importlib.import_module(f"bench.sections.{name}").run(rig):
-            print(table, flush=True)
+        started, load = time.monotonic(), os.getloadavg()[0]
+        # Each has a new Postgres, which would otherwise still be tidying up after the last one.
+        with Rig(TINY if tiny else Scale(), recordings, plot and Path(plot).absolute()) as rig:
+            version = sql(rig.postgres.url(), "SHOW server_version")[0][0].split()[0]
+            print(f"## {name}: Postgres {version}, load average {load:.2f} before\n")
+            asyncio.run(_report(rig, name))
         print(f"{name} took {time.monotonic() - started:.0f} s", file=sys.stderr)
+
+
+async def _report(rig, name):
+    async for table in importlib.import_module(f"bench.sections.{name}").run(rig):
+        print(table, flush=True)
 
 
 main()

@@ -4,14 +4,16 @@ import asyncio
 
 from bench.report import LEGEND, Table, at_least
 from bench.sections.goals import LENGTHS
-from bench.sides import PLAIN, Ours, Peer, Rpcs, Run, SyncCalls
+from bench.sections.untuned import LongReasoning
+from bench.sides import Ours, Peer, Rpcs, Run, SyncCalls
 from bench.workload import require
 
 _MISSES = "replaystate_cache_lookups_total"
+_CACHE_MIB = 16  # Room for the longest timed thread, but not for all the others.
 
 
 class Cold(Ours):
-    """Before each step, other threads push this one out of the replica's 1 MiB cache."""
+    """Before each step, other threads push this one out of the replica's small cache."""
 
     def __init__(self, replica, calls, warm_service, other_threads):
         super().__init__(replica, calls)
@@ -32,8 +34,8 @@ class Cold(Ours):
 
 async def run(rig):
     service = rig.service
-    others = [Rpcs(service).fill(PLAIN, 80) for _ in range(4)]
-    with rig.replica("--cache-mib", 1) as replica:
+    others = [Rpcs(service).fill(LongReasoning(), 100) for _ in range(5)]
+    with rig.replica("--cache-mib", _CACHE_MIB) as replica:
         ours = {
             "Client, cold": Cold(replica, SyncCalls, service, others),
             "Plain RPCs, cold": Cold(replica, Rpcs, service, others),
