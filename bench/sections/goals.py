@@ -55,7 +55,7 @@ async def run(rig):
     yield Table("EncryptedSession's time over ours", ["Turns", *LENGTHS], rows)
 
     if rig.plot:
-        shown = {name: name for name in reversed(_PEERS) if "msgspec" not in name}
+        shown = {name: name for name in reversed(_PEERS)}
         shown |= {f"replaystate: {n}": n for n in ("Plain RPCs", "Client", "Client, msgspec")}
         lines = {label: [each[name].median for each in results] for label, name in shown.items()}
         plotter = rig.worker([PEERS_PYTHON, "-m", "bench.workers.plot"], MPLBACKEND="svg")

@@ -4,6 +4,7 @@ import json
 import sys
 
 import matplotlib.pyplot as plt
+from matplotlib.ticker import LogLocator
 
 
 def draw(path, lengths, lines):
@@ -14,8 +15,10 @@ def draw(path, lengths, lines):
         axes.loglog(lengths, [each * 1000 for each in seconds], style, label=name)
     axes.set(xlabel="Turns in the thread", ylabel="Median ms for a step")
     axes.set_xticks(lengths, map(str, lengths))
+    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.yaxis.set_major_formatter("{x:g}")
-    axes.grid(alpha=0.3, which="both", axis="y")
+    axes.minorticks_off()
+    axes.grid(alpha=0.3, axis="y")
     axes.legend()
     figure.savefig(path, metadata={"Date": None})
 
