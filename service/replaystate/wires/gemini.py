@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 from replaystate.wires import fragments
 from replaystate.wires.base import Answer, Path, Preamble, Wire
@@ -172,9 +173,10 @@ class _Parts:
 
 
 def _set_argument(call: Object, argument: Object) -> None:
+    found = islice(_PATH_STEP.finditer(text_at(argument, "jsonPath")), MAX_DEPTH)
     steps: list[str | int] = [
         int(index) if index else name or single or double
-        for name, index, single, double in _PATH_STEP.findall(text_at(argument, "jsonPath"))
+        for name, index, single, double in (step.groups("") for step in found)
     ]
     unfit = WrongShape("partialArgs.jsonPath", "does not continue the arguments so far")
     if not 0 < len(steps) < MAX_DEPTH // 2:
