@@ -7,11 +7,11 @@ import click
 
 from replaystate.cli.connection import Connection, connection_options
 from replaystate.cli.output import json_option, note, print_json, print_rows, safe
-from replaystate.cli.pretty import pretty
 from replaystate.cli.text_files import PATH, open_text
 from replaystate.v1 import replaystate_pb2 as pb
 from replaystate.wires import WIRES
 from replaystate.wires.exact_json import Json, dump, parse
+from replaystate.wires.pretty import pretty
 from replaystate.wires.redact import redact
 from replaystate.wires.state import REDACTED
 

@@ -1,21 +1,11 @@
 """`replaystate redact`."""
 
-import re
 import sys
-from collections.abc import Iterable, Iterator
 
 import click
 
-from replaystate.cli.pretty import JSON_STRING, pretty
 from replaystate.cli.text_files import PATH, open_text
-from replaystate.wires.errors import BadInput
-from replaystate.wires.exact_json import dump, scan
-from replaystate.wires.redact import redact as redact_json
-from replaystate.wires.redact import redact_text
-
-_STRINGS = re.compile(JSON_STRING)
-# A line from inside a pretty-printed value. One that starts with `{` is taken for the next value.
-_INNER_LINE = re.compile(rf"(?!\{{)(?:{JSON_STRING}|[-+\d.eE\s\[\]{{}}:,]++|true|false|null)*+")
+from replaystate.wires.redact_log import redact_log
 
 
 @click.command()
@@ -28,48 +18,6 @@ def redact(files: tuple[str, ...]) -> None:
     """
     for path in files or ("-",):
         with open_text(path) as lines:
-            for entry in _entries(lines):
-                sys.stdout.buffer.write(_redact_entry(entry).encode(errors="surrogateescape"))
+            for entry in redact_log(lines):
+                sys.stdout.buffer.write(entry.encode(errors="surrogateescape"))
                 sys.stdout.buffer.flush()
-
-
-def _entries(lines: Iterable[str]) -> Iterator[str]:
-    """Each line, except that the lines of a pretty-printed value come as one."""
-    held: list[str] = []
-    depth = 0
-    for line in lines:
-        if held and not _INNER_LINE.fullmatch(line):
-            yield "".join(held)
-            held = []
-        if not held and not line.rstrip().endswith(("{", "[", ",")):
-            yield line
-            continue
-        bare = _STRINGS.sub("", line)
-        depth = (depth if held else 0) + sum(map(bare.count, "{[")) - sum(map(bare.count, "]}"))
-        held.append(line)
-        if depth <= 0:
-            yield "".join(held)
-            held = []
-    yield "".join(held)
-
-
-def _redact_entry(entry: str) -> str:
-    """JSON objects are redacted by their structure, and all else by patterns."""
-    pieces = []
-    done = 0
-    while (start := entry.find("{", done)) >= 0:
-        try:
-            value, end = scan(entry, start, "")
-        except BadInput:
-            break
-        pieces += [redact_text(entry[done:start]), _redact_object(entry[start:end], dump(value))]
-        done = end
-    return "".join([*pieces, redact_text(entry[done:])])
-
-
-def _redact_object(text: str, compact: bytes) -> str:
-    redacted = redact_json(compact)
-    # The patterns see what parsing hides: the earlier of two values with one key.
-    if redacted == compact and redact_text(text) == text:
-        return text
-    return pretty(redacted) if "\n" in text else redacted.decode()
