@@ -2,14 +2,13 @@
 
 from dataclasses import replace
 
-from anthropic import DefaultAsyncHttpxClient
 from pydantic_ai import Agent, ThinkingPart
 from pydantic_ai.models.anthropic import AnthropicModel
 from pydantic_ai.providers.anthropic import AnthropicProvider
 
 from replaystate_client import Hook, thread
 
-provider = AnthropicProvider(http_client=Hook().attach(DefaultAsyncHttpxClient()))
+provider = AnthropicProvider(http_client=Hook().async_http_client())
 agent = Agent(
     AnthropicModel("claude-opus-4-8", provider=provider),
     model_settings={"anthropic_thinking": {"type": "adaptive"}},

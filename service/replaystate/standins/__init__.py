@@ -1,4 +1,4 @@
-"""Strict local providers for the demo and the tests. They share no logic with the service.
+"""Strict local providers for trying things out and for tests. They share no logic with the service.
 
     with StandIn() as provider:
         client = anthropic.Anthropic(base_url=provider.url, api_key="acme")
@@ -24,6 +24,8 @@ the path and the model's name choose the rules, so a base URL may have `/v1` or 
     .../converse-stream      deepseek.r1, Nova    any reasoning
                              openai.gpt-5*        all but its own `redactedContent`
                              any other            a signature
+    /model/ID/invoke and     *.claude-*           as on /messages
+    .../invoke-with-response-stream
 
 Where a real provider loses reasoning without an error, so does a stand-in, and it records the
 `Fate` of each turn's state, missing state included, in `Exchange.findings` and `StandIn.tally`.

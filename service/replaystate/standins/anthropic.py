@@ -36,9 +36,10 @@ class Anthropic(Provider):
     def read(self) -> Conversation:
         tools = _blocks(self.body.get("tools"))
         loaded = [tool for tool in tools if not tool.get("defer_loading")]
+        model, streamed = self.model_and_streamed()
         conversation = Conversation(
-            model=self.body["model"],
-            streamed=bool(self.body.get("stream")),
+            model=model,
+            streamed=streamed,
             preamble=canonical([_blocks(self.body.get("system")), loaded]),
             tools={tool["name"]: tool["input_schema"] for tool in tools if "input_schema" in tool},
             must_call=(self.body.get("tool_choice") or {}).get("type") in ("any", "tool"),
@@ -49,10 +50,15 @@ class Anthropic(Provider):
             if not blocks:
                 raise ProviderError(f"messages.{at}: all messages must have non-empty content")
             conversation.add(message["role"] == "assistant", blocks)
-        betas = self.request.headers.get("anthropic-beta", "")
         thinking = self.body.get("thinking") or {}
-        self._claude = Claude(conversation, self.request.account, thinking, betas)
+        self._claude = Claude(conversation, self.request.account, thinking, self.betas())
         return conversation
+
+    def model_and_streamed(self) -> tuple[str, bool]:
+        return self.body["model"], bool(self.body.get("stream"))
+
+    def betas(self) -> str:
+        return self.request.headers.get("anthropic-beta", "")
 
     def check(self) -> None:
         super().check()

@@ -2,11 +2,9 @@
 
 import json
 import re
-import struct
-import zlib
 from collections.abc import Iterator
-from urllib.parse import unquote
 
+from replaystate.standins.aws import OnAws
 from replaystate.standins.claude import Claude
 from replaystate.standins.conversation import (
     Block,
@@ -21,32 +19,25 @@ from replaystate.standins.conversation import (
     canonical,
 )
 from replaystate.standins.ledger import Answer, Place
-from replaystate.standins.provider import INPUT_TOKENS, OUTPUT_TOKENS, Provider, fragments
+from replaystate.standins.provider import INPUT_TOKENS, OUTPUT_TOKENS, fragments
 from replaystate.standins.script import Reply
 
 _REFUSE_REASONING = ("deepseek.r1", "amazon.nova")
 _ENCRYPT_REASONING = "openai.gpt-5"
-_EXCEPTIONS = {
-    400: "ValidationException",
-    401: "UnrecognizedClientException",
-    404: "ResourceNotFoundException",
-    429: "ThrottlingException",
-}
 
 
-class Bedrock(Provider):
+class Bedrock(OnAws):
     wire = "bedrock_converse"
     call_id_prefix = "tooluse_"
-    stream_type = "application/vnd.amazon.eventstream"
 
     def read(self) -> Conversation:
-        model, _, method = self.request.path.partition("/model/")[2].rpartition("/")
+        model, streamed = self.model_and_streamed()
         tool_config = self.body.get("toolConfig", {})
         tools = [tool["toolSpec"] for tool in tool_config.get("tools", []) if "toolSpec" in tool]
         system = [block for block in self.body.get("system", []) if "cachePoint" not in block]
         conversation = Conversation(
-            model=unquote(model),
-            streamed=method == "converse-stream",
+            model=model,
+            streamed=streamed,
             preamble=canonical([system, tools]),
             tools={tool["name"]: tool["inputSchema"]["json"] for tool in tools},
             must_call=bool(tool_config.get("toolChoice", {}).keys() & {"any", "tool"}),
@@ -171,44 +162,9 @@ class Bedrock(Provider):
             {"metadata": {"usage": response["usage"], "metrics": response["metrics"]}},
         ]
 
-    @staticmethod
-    def error_body(error: ProviderError) -> Json:
-        return {"message": error.message}
-
-    @classmethod
-    def error_event(cls, error: ProviderError) -> Json:
-        name = _exception(error)
-        return {name[0].lower() + name[1:]: cls.error_body(error)}
-
-    @staticmethod
-    def error_headers(error: ProviderError) -> dict[str, str]:
-        return {"x-amzn-ErrorType": _exception(error)}
-
-    @staticmethod
-    def frame(event: Json) -> bytes:
-        """One message of AWS's binary event stream."""
-        [(name, payload)] = event.items()
-        kind = "exception" if name.endswith("Exception") else "event"
-        fields = {f":{kind}-type": name, ":content-type": "application/json", ":message-type": kind}
-        headers = b"".join(
-            struct.pack(f">B{len(k)}sBH{len(v)}s", len(k), k.encode(), 7, len(v), v.encode())
-            for k, v in fields.items()  # 7 is the type of a string.
-        )
-        body = headers + json.dumps(payload).encode()
-        prelude = struct.pack(">II", len(body) + 16, len(headers))
-        return _with_checksum(_with_checksum(prelude) + body)
-
 
 def _vendor(model: str) -> str:
     return re.sub(r"^(.*/)?((us|eu|apac|global)\.)?", "", model).partition(".")[0]
-
-
-def _with_checksum(data: bytes) -> bytes:
-    return data + struct.pack(">I", zlib.crc32(data))
-
-
-def _exception(error: ProviderError) -> str:
-    return _EXCEPTIONS.get(error.status, "InternalServerException")
 
 
 def _unsupported(field: str) -> ProviderError:

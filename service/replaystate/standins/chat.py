@@ -33,7 +33,7 @@ class DeepSeekChat(Provider):
 
     def read(self) -> Conversation:
         if not self.body["model"].startswith("deepseek-"):
-            raise unknown_model(self.body["model"])
+            raise unknown_model(self.body["model"], "deepseek-*")
         self._thinks = (self.body.get("thinking") or {}).get("type") != "disabled"
         functions = [tool["function"] for tool in self.body.get("tools") or []]
         conversation = Conversation(

@@ -37,7 +37,7 @@ class _Model:
 @cache
 def _model(name: str) -> _Model:
     if "claude-" not in name:
-        raise unknown_model(name)
+        raise unknown_model(name, "claude-*")
     found = re.search(r"claude-([a-z]+)-(\d)(?:[-.](\d)(?!\d))?", name)
     if not found:  # Older names put the version first.
         return _Model(name, 3)

@@ -12,6 +12,7 @@ from replaystate.standins.bedrock import Bedrock
 from replaystate.standins.chat import DeepSeekChat
 from replaystate.standins.conversation import Json, ProviderError, Request, ToolCall, canonical
 from replaystate.standins.gemini import Gemini
+from replaystate.standins.invoke import InvokeModel
 from replaystate.standins.ledger import Answer, Ledger
 from replaystate.standins.openai import OpenAI
 from replaystate.standins.provider import Provider
@@ -24,6 +25,7 @@ _ROUTES: dict[str, type[Provider]] = {
     r"/messages$": Anthropic,
     r":(generateContent|streamGenerateContent)$": Gemini,
     r"/model/.+/converse(-stream)?$": Bedrock,
+    r"/model/.+/invoke(-with-response-stream)?$": InvokeModel,
 }
 
 

@@ -63,7 +63,7 @@ class Gemini(Provider):
     def read(self) -> Conversation:
         model, _, method = self.request.path.rpartition("/")[2].partition(":")
         if not model.startswith("gemini-"):
-            raise unknown_model(model)
+            raise unknown_model(model, "gemini-*")
         self._requires_signatures = not model.startswith(("gemini-1", "gemini-2"))
         body = _camel(self.body)
         thinking = _camel(_camel(body.get("generationConfig")).get("thinkingConfig"))

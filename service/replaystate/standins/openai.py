@@ -23,7 +23,7 @@ class _Model:
 def _model(name: str) -> _Model:
     found = re.match(r"gpt-(\d+(?:\.\d+)?)(?:-([a-z]+))?", name)
     if not found:
-        raise unknown_model(name)
+        raise unknown_model(name, "gpt-VERSION and deepseek-*")
     return _Model(float(found[1]), _CAPABILITY.get(found[2], 2))
 
 

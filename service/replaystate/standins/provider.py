@@ -84,5 +84,6 @@ def fragments(text: str) -> list[str]:
     return [part for part in (text[:middle], text[middle:]) if part]
 
 
-def unknown_model(model: str) -> ProviderError:
-    return ProviderError(f"The model `{model}` does not exist.", 404, "model_not_found")
+def unknown_model(model: str, served: str) -> ProviderError:
+    message = f"The model `{model}` does not exist. On this path the stand-in serves {served}."
+    return ProviderError(message, 404, "model_not_found")

@@ -2,6 +2,7 @@
 
 import socket
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -37,15 +38,26 @@ class Tally:
 
 
 class StandIn:
-    """One provider endpoint on a free loopback port. It serves from its making until `close`."""
+    """One provider endpoint on loopback. It serves from its making until `close`."""
 
-    def __init__(self, *, seed: int | None = None, rejects_in_stream: bool = False) -> None:
-        """With `rejects_in_stream`, a rejected stream opens with 200 and holds an error event."""
+    def __init__(
+        self,
+        *,
+        port: int = 0,
+        seed: int | None = None,
+        rejects_in_stream: bool = False,
+        record: Callable[[Exchange], None] | None = None,
+    ) -> None:
+        """With `rejects_in_stream`, a rejected stream opens with 200 and holds an error event.
+
+        `record` gets each exchange, which `exchanges` then does not keep.
+        """
         self.exchanges: list[Exchange] = []
+        self._record = record or self.exchanges.append
         self.tally = Tally()
         self._desk = Desk(seed, rejects_in_stream)
         self._lock = threading.Lock()
-        self._server = _Server(self)
+        self._server = _Server(self, port)
         self.url = f"http://127.0.0.1:{self._server.server_port}"
         self._thread = threading.Thread(
             target=self._server.serve_forever, args=[_POLL_SECONDS], daemon=True
@@ -81,7 +93,7 @@ class StandIn:
         with self._lock:
             delivery = self._desk.handle(exchange, method)
             exchange.sent = b"".join(delivery.chunks + delivery.closing)
-            self.exchanges.append(exchange)
+            self._record(exchange)
             self.tally.add(exchange)
         return delivery
 
@@ -89,8 +101,8 @@ class StandIn:
 class _Server(ThreadingHTTPServer):
     request_queue_size = 256
 
-    def __init__(self, standin: StandIn) -> None:
-        super().__init__(("127.0.0.1", 0), _Handler)
+    def __init__(self, standin: StandIn, port: int) -> None:
+        super().__init__(("127.0.0.1", port), _Handler)
         self.standin = standin
         self.connections: set[socket.socket] = set()
 

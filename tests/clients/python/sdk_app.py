@@ -5,6 +5,8 @@ It runs in the SDKs' own environment.
 
 import asyncio
 import contextlib
+import functools
+import io
 import json
 import re
 import sys
@@ -16,8 +18,18 @@ from google import genai
 
 from replaystate_client import Hook, thread
 
-STATE = re.compile(r"(encrypted_content|reasoning_content|signature)(=|': )b?['\"][^'\"]")
+STATE = re.compile(r"(encrypted_content|reasoning_content|signature)(=|': )b?(['\"])(?!\3)")
 SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}}
+CLAUDE = {
+    "max_tokens": 2048,
+    "thinking": {"type": "enabled", "budget_tokens": 1024},
+    "tools": [{"name": "look_up", "input_schema": SCHEMA}],
+}
+
+
+@functools.cache
+def aws_session(key):
+    return boto3.Session(key, "stand-in", region_name="us-east-1")
 
 
 async def settled(value):
@@ -35,14 +47,19 @@ class Call:
         self.hook, self.url, self.key, self.model = hook, url, key, model
         self.items, self.stream, self.asynchronous = items, stream, asynchronous
 
-    def http_client(self):
-        if self.hook:
-            return self.hook.async_http_client() if self.asynchronous else self.hook.http_client()
-        return None
+    def http_client(self, **options):
+        if not self.hook:
+            return None
+        make = self.hook.async_http_client if self.asynchronous else self.hook.http_client
+        return make(**options)
 
-    def client(self, sync_class, async_class, http=None):
+    def bedrock(self):
+        client = aws_session(self.key).client("bedrock-runtime", endpoint_url=self.url)
+        return self.hook.attach(client) if self.hook else client
+
+    def client(self, sync_class, async_class):
         kind = async_class if self.asynchronous else sync_class
-        return kind(base_url=self.url, api_key=self.key, http_client=http or self.http_client())
+        return kind(base_url=self.url, api_key=self.key, http_client=self.http_client())
 
     async def responses(self):
         create = self.client(openai.OpenAI, openai.AsyncOpenAI).responses.create
@@ -70,18 +87,21 @@ class Call:
         return "".join(part.content or "" for part in parts), calls, seen
 
     async def messages(self):
-        own = (
-            anthropic.DefaultAsyncHttpxClient if self.asynchronous else anthropic.DefaultHttpxClient
+        return await self.ask_claude(self.client(anthropic.Anthropic, anthropic.AsyncAnthropic))
+
+    async def signed_messages(self):
+        kind = anthropic.AsyncAnthropicBedrock if self.asynchronous else anthropic.AnthropicBedrock
+        client = kind(
+            base_url=self.url,
+            aws_region="us-east-1",
+            aws_access_key=self.key,
+            aws_secret_key="stand-in",
+            http_client=self.http_client(aws_credentials=aws_session(self.key).get_credentials()),
         )
-        http = self.hook and self.hook.attach(own())
-        messages = self.client(anthropic.Anthropic, anthropic.AsyncAnthropic, http).messages
-        request = {
-            "model": self.model,
-            "messages": self.items,
-            "max_tokens": 2048,
-            "thinking": {"type": "enabled", "budget_tokens": 1024},
-            "tools": [{"name": "look_up", "input_schema": SCHEMA}],
-        }
+        return await self.ask_claude(client)
+
+    async def ask_claude(self, client):
+        messages, request = client.messages, CLAUDE | {"model": self.model, "messages": self.items}
         if not self.stream:
             answer = await settled(messages.create(**request))
         elif self.asynchronous:
@@ -108,16 +128,24 @@ class Call:
         calls = [(c.id, c.args) for part in parts if (c := part.function_call)]
         return "".join(part.text or "" for part in parts if not part.thought), calls, seen
 
+    async def invoke(self):
+        """boto3 has no async client, so those flavours send the body as a file instead."""
+        body = json.dumps(CLAUDE | {"anthropic_version": "any", "messages": self.items})
+        body = io.BytesIO(body.encode()) if self.asynchronous else body
+        if not self.stream:
+            reply = self.bedrock().invoke_model(modelId=self.model, body=body)["body"]
+            reply.set_socket_timeout(30)
+            blocks = json.load(reply)["content"]
+        else:
+            reply = self.bedrock().invoke_model_with_response_stream(modelId=self.model, body=body)
+            events = [json.loads(event["chunk"]["bytes"]) for event in reply["body"]]
+            blocks = [event.get("content_block") or event.get("delta") or {} for event in events]
+        streamed = "".join(block.get("partial_json", "") for block in blocks)
+        calls = [(b["id"], b["input"] or json.loads(streamed)) for b in blocks if "input" in b]
+        return "".join(block.get("text", "") for block in blocks), calls, blocks
+
     async def converse(self):
-        client = boto3.client(
-            "bedrock-runtime",
-            endpoint_url=self.url,
-            region_name="us-east-1",
-            aws_access_key_id=self.key,
-            aws_secret_access_key="stand-in",
-        )
-        if self.hook:
-            self.hook.attach(client)
+        client = self.bedrock()
         tool = {"toolSpec": {"name": "look_up", "inputSchema": {"json": SCHEMA}}}
         request = {
             "modelId": self.model,

@@ -16,7 +16,7 @@ def no_plugin(hook):
     from litellm.integrations.custom_logger import CustomLogger
     return CustomLogger()
 
-replaystate_client.Hook.attach = lambda hook, client, account=None: client
+replaystate_client.Hook.attach = lambda hook, client, **options: client
 replaystate_client.Hook.litellm_plugin = no_plugin
 try:
     runpy.run_path(sys.argv[1])

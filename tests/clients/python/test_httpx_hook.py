@@ -4,6 +4,7 @@ import asyncio
 import gzip
 import json
 import os
+import socket
 import subprocess
 import sys
 import threading
@@ -13,6 +14,7 @@ import grpc
 import httpx2
 import pytest
 
+from replaystate.standins import StandIn
 from replaystate_client import THREAD_HEADER, Client, ConfigurationError, Hook, thread
 from tests.clients.python.support import environment, run
 from tests.support.conversations import CLAUDE, DEEPSEEK, GEMINI, answer
@@ -91,6 +93,30 @@ def test_a_signed_request_is_not_changed(hook, events):
     http.post(URL, content=body, headers={"authorization": "AWS4-HMAC-SHA256 Signature=1"})
     assert provider.requests[1].content == body
     assert [event.kind for event in events[2:]] == ["bypassed", "captured"]
+
+
+def test_invoke_model_for_an_embedding_passes_in_silence(hook, events, caplog):
+    provider = Provider(httpx2.Response(200, json={"embedding": [1]}))
+    body = {"inputText": '{"anthropic_version": 1, "messages": []}'}
+    hook.http_client(transport=provider).post(f"{CLAUDE.url}/model/titan/invoke", json=body)
+    assert json.loads(provider.requests[0].content) == body
+    assert events == caplog.records == []
+
+
+@pytest.mark.parametrize("asynchronous", [False, True])
+@pytest.mark.parametrize("proxied", [False, True])
+async def test_connections_have_tcp_keepalive(hook, provider, monkeypatch, asynchronous, proxied):
+    with StandIn() as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url if proxied else "")
+        monkeypatch.setenv("no_proxy", "")
+        http = hook.async_http_client() if asynchronous else hook.http_client()
+        call = http.post(f"{provider.url}/v1/messages", json=CLAUDE.request("Hi"))
+        response = await call if asynchronous else call
+        connection = response.extensions["network_stream"].get_extra_info("socket")
+        assert connection.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
+        assert connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL) == 60
+        assert len(proxy.exchanges) == proxied
+        await http.aclose() if asynchronous else http.close()
 
 
 def test_a_sync_stream_is_captured_just_before_its_last_event(hook, events):
@@ -208,6 +234,8 @@ def test_misuse_is_named(hook, client):
         hook.attach(hook.http_client())
     with pytest.raises(ConfigurationError, match="httpx2 or boto3"):
         hook.attach(object())
+    with pytest.raises(ConfigurationError, match="get_credentials"):
+        hook.http_client(aws_credentials=("key", "secret"))
     with pytest.raises(ConfigurationError, match="enforce, observe or strict"):
         Hook(client, mode="on")
     with pytest.raises(ValueError, match="empty"), thread(" "):

@@ -1,13 +1,18 @@
 """Each real SDK, against the real service and a strict stand-in provider."""
 
+import hashlib
+import hmac
+import re
 import subprocess
 import threading
 from dataclasses import dataclass, field
+from urllib.parse import quote
 
 import pytest
 
 from replaystate.standins import Fate, ProviderError, Reply, StandIn
-from tests.clients.python.support import SDKS, application, environment, follow
+from replaystate_client import THREAD_HEADER
+from tests.clients.python.support import SDKS, application, environment, follow, run
 from tests.support.conversations import BEDROCK_CLAUDE, CLAUDE, DEEPSEEK, GEMINI, OPENAI, answer
 from tests.support.service import wait_until
 
@@ -19,8 +24,11 @@ APIS = {
     "messages": CLAUDE,
     "gemini": GEMINI,
     "converse": BEDROCK_CLAUDE,
+    "invoke": CLAUDE.but(model=BEDROCK_CLAUDE.model),
+    "signed_messages": CLAUDE.but(model=BEDROCK_CLAUDE.model),
 }
 every_api = pytest.mark.parametrize("api", APIS)
+to_claude = pytest.mark.parametrize("api", ["messages", "converse", "invoke", "signed_messages"])
 
 
 @pytest.fixture(scope="module")
@@ -112,7 +120,7 @@ def test_claude_ignores_another_accounts_reasoning_and_the_thread_goes_on(agent,
     assert provider.tally.rejected == 0
 
 
-@pytest.mark.parametrize("api", ["messages", "converse"])
+@to_claude
 @pytest.mark.parametrize("in_stream", [False, True])
 def test_a_thread_wedged_by_a_bad_signature_goes_on(agent, api, in_stream):
     agent.history += [answer(1), "And now?"]
@@ -121,7 +129,7 @@ def test_a_thread_wedged_by_a_bad_signature_goes_on(agent, api, in_stream):
         assert "recovered" in agent.step(api, provider)["events"]
 
 
-@pytest.mark.parametrize("api", ["responses", "converse"])
+@pytest.mark.parametrize("api", ["responses", "converse", "invoke"])
 @pytest.mark.parametrize("mode", ["enforce", "strict"])
 def test_a_failure_reaches_the_application_and_stores_nothing(agent, provider, service, api, mode):
     provider.script(Reply(error=ProviderError("No such tool."), cut_after=2))
@@ -130,7 +138,7 @@ def test_a_failure_reaches_the_application_and_stores_nothing(agent, provider, s
     assert not service.inspect(agent.settings["thread_id"]).turns
 
 
-@pytest.mark.parametrize("api", ["messages", "converse"])
+@to_claude
 @pytest.mark.parametrize("helps", [True, False])
 def test_the_original_request_follows_a_rejection_that_stands(agent, provider, api, helps):
     provider.script(Reply(text="Sunny."))
@@ -143,7 +151,7 @@ def test_the_original_request_follows_a_rejection_that_stands(agent, provider, a
     assert reply["text"] == "Rainy." if helps else "Input is too long." in reply["error"]
 
 
-@pytest.mark.parametrize("api", ["messages", "converse"])
+@to_claude
 def test_strict_redacts_an_error(agent, provider, api):
     provider.script(Reply(error=ProviderError(f"Bad input: {{'signature': '{answer(1).blob}'}}")))
     reply = agent.call(api, provider, mode="strict")
@@ -186,3 +194,56 @@ def test_a_boto3_stream_arrives_before_its_end_and_can_be_abandoned(service, pro
         wait_until(lambda: provider.open_connections == 0)
         process.communicate(b"\n")
     assert not service.inspect(thread_id).turns
+
+
+def is_well_signed(exchange, secret="stand-in"):
+    """AWS's check of a SigV4 signature, for a request without a query."""
+    headers = exchange.headers
+    scope, names, signature = re.search(
+        r"Credential=\w+/(.*), SignedHeaders=(.*), Signature=(.*)", headers["authorization"]
+    ).groups()
+    listed = "".join(f"{name}:{headers.get(name)}\n" for name in names.split(";"))
+    body = hashlib.sha256(exchange.raw).hexdigest()
+    request = hashlib.sha256(f"POST\n{quote(exchange.path)}\n\n{listed}\n{names}\n{body}".encode())
+    text = f"AWS4-HMAC-SHA256\n{headers['x-amz-date']}\n{scope}\n{request.hexdigest()}"
+    key = f"AWS4{secret}".encode()
+    for part in *scope.split("/"), text:
+        key = hmac.digest(key, part.encode(), "sha256")
+    return key.hex() == signature
+
+
+@pytest.mark.parametrize("api", ["converse", "invoke", "signed_messages"])
+def test_the_signature_covers_the_prepared_body(agent, provider, api):
+    for _ in range(2):
+        agent.step(api, provider)
+    assert provider.exchanges[-1].fates == [Fate.ACCEPTED]
+    assert is_well_signed(provider.exchanges[-1])
+    assert not is_well_signed(provider.exchanges[-1], "another secret")
+
+
+SIGNING = """
+import sys, anthropic, boto3, openai.providers, replaystate_client
+url, model, thread_id = sys.argv[1:]
+hook = replaystate_client.Hook(on_event=lambda event: print(event.kind), timeout=30)
+named = {"default_headers": {replaystate_client.THREAD_HEADER: thread_id}}
+for credentials in None, boto3.Session("renewed", "stand-in").get_credentials():
+    http = hook.http_client(aws_credentials=credentials)
+    anthropic.AnthropicBedrock(
+        "stand-in", "acme", "us-east-1", None, "token", base_url=url, http_client=http, **named
+    ).messages.create(model=model, max_tokens=9, messages=[{"role": "user", "content": "Hi"}])
+    provider = openai.providers.bedrock(
+        region="us-east-1", base_url=url, access_key_id="acme", secret_access_key="stand-in"
+    )
+    openai.OpenAI(provider=provider, http_client=http, **named).responses.create(
+        model="gpt-5.6", input="Hi"
+    )
+"""
+
+
+def test_a_signed_request_is_prepared_only_with_credentials(service, provider, thread_id):
+    command = [SDKS, "-c", SIGNING, provider.url, BEDROCK_CLAUDE.model, thread_id]
+    events = run(*command, env=environment(service)).split()
+    assert events == ["bypassed", "captured"] * 2 + ["prepared", "captured"] * 2
+    assert all(map(is_well_signed, provider.exchanges))
+    assert [each.account for each in provider.exchanges] == ["acme"] * 2 + ["renewed"] * 2
+    assert not provider.exchanges[2].headers.keys() & {THREAD_HEADER, "x-amz-security-token"}

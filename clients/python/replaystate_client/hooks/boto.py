@@ -1,15 +1,17 @@
-"""The hook for boto3's Converse and ConverseStream.
+"""The hook for boto3's Converse and InvokeModel, streamed or not.
 
 It prepares in `before-sign`, since `before-send` comes after the body is signed, and captures or
 recovers in `needs-retry`. botocore builds and signs each attempt anew.
 """
 
+import io
 from collections.abc import Iterator
 from typing import Any
 
 from botocore.client import BaseClient
 from botocore.eventstream import EventStream
 from botocore.parsers import EventStreamJSONParser, RestJSONParser
+from botocore.response import StreamingBody
 
 from .._io import BLOCKING, finish
 from ..errors import ConfigurationError
@@ -18,7 +20,7 @@ from .eventstream import AwsEventStream
 from .exchange import Exchange, is_rejection
 from .relay import Relay
 from .service import Service
-from .wires import target_of
+from .wires import is_on_wire, target_of
 
 _EXCHANGE = "replaystate_exchange"
 _REJECTED = "replaystate_rejected"
@@ -31,15 +33,25 @@ def attach(service: Service, client: BaseClient, account: str) -> None:
     def before_sign(request: Any, **_: object) -> None:
         named = request.headers.get(THREAD_HEADER, "").strip()
         del request.headers[THREAD_HEADER]
-        if target := target_of(request.url, account):
+        target = target_of(request.url, account)
+        if target and is_on_wire(target, body := _read(request.body)):
             exchange = request.context.setdefault(
                 _EXCHANGE, Exchange(service, BLOCKING, named or current_thread(), target)
             )
-            request.data = finish(exchange.prepare(request.body))
+            request.data = finish(exchange.prepare(body))
 
     events: Any = client.meta.events  # Its stubs let no handler return a value.
     events.register_last("before-sign.bedrock-runtime", before_sign)
     events.register_first("needs-retry.bedrock-runtime", _needs_retry)
+
+
+def _read(body: Any) -> bytes:
+    """InvokeModel also takes a file, which the next attempt must find where it was."""
+    if not hasattr(body, "read"):
+        return bytes(body or b"")
+    start, content = body.tell(), body.read()
+    body.seek(start)
+    return content.encode() if isinstance(content, str) else bytes(content)
 
 
 def _needs_retry(
@@ -81,8 +93,12 @@ def _take_answer(
         relay = Relay(exchange, _Source(http.raw), AwsEventStream())
         http.raw = _RawStream(relay)
         shape, parser = operation.get_event_stream_output(), EventStreamJSONParser()
-        parsed["stream"] = EventStream(http.raw, shape, parser, operation.name)
+        member = operation.output_shape.event_stream_name
+        parsed[member] = EventStream(http.raw, shape, parser, operation.name)
         return finish(relay.start())
+    if operation.has_streaming_output:
+        parsed["body"] = _ReadBody(finish(exchange.capture(parsed["body"].read())))
+        return None
     body = finish(exchange.capture(http.content))
     if exchange.strict:
         parsed.update(_parse(http, body, operation.output_shape))
@@ -108,6 +124,15 @@ def _redact_error(exchange: Exchange, operation: Any, http: Any, parsed: dict[st
 def _parse(http: Any, body: bytes, shape: Any) -> Any:
     response = {"status_code": http.status_code, "headers": http.headers, "body": body}
     return RestJSONParser().parse(response, shape)
+
+
+class _ReadBody(StreamingBody):
+    def __init__(self, content: bytes) -> None:
+        raw: Any = io.BytesIO(content)
+        super().__init__(raw, len(content))
+
+    def set_socket_timeout(self, timeout: float) -> None:
+        """There is nothing left to wait for."""
 
 
 class _Source:

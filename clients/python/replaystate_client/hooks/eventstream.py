@@ -1,5 +1,6 @@
 """The framing of Bedrock's streams."""
 
+import base64
 import json
 import struct
 import zlib
@@ -12,7 +13,7 @@ _STRING_HEADER = 7
 
 
 class AwsEventStream:
-    """Gives each message as `{"<event type>": <payload>}`."""
+    """Gives a message as `{"<event type>": <payload>}`, and a `chunk` as the event inside it."""
 
     def __init__(self) -> None:
         self._buffer: EventStreamBuffer | None = EventStreamBuffer()
@@ -23,20 +24,28 @@ class AwsEventStream:
             self._buffer.add_data(chunk)
             try:
                 for message in self._buffer:
-                    headers: Any = message.headers
-                    kind = headers.get(":event-type") or headers.get(":exception-type")
-                    name = json.dumps(kind or "unknownException").encode()
-                    events.append(b"{%s:%s}" % (name, message.payload or b"{}"))
-            except ParserError:
+                    events.append(_event(message.headers, message.payload))
+            except (ParserError, ValueError, KeyError, TypeError):
                 self._buffer = None  # The application's own parser will report it.
         return events
 
     def encode(self, events: Sequence[bytes]) -> bytes:
-        return b"".join(_message(*item) for event in events for item in json.loads(event).items())
+        return b"".join(map(_message, events))
 
 
-def _message(kind: str, payload: object) -> bytes:
+def _event(headers: Any, payload: bytes) -> bytes:
+    kind = headers.get(":event-type") or headers.get(":exception-type")
+    if kind == "chunk":
+        return base64.b64decode(json.loads(payload)["bytes"])
+    return b"{%s:%s}" % (json.dumps(kind or "unknownException").encode(), payload or b"{}")
+
+
+def _message(event: bytes) -> bytes:
     # botocore only decodes this format.
+    named = json.loads(event)
+    if "type" in named:
+        named = {"chunk": {"bytes": base64.b64encode(event).decode()}}
+    [(kind, payload)] = named.items()
     role = "exception" if kind.endswith("Exception") else "event"
     fields = {":message-type": role, f":{role}-type": kind, ":content-type": "application/json"}
     headers = b"".join(_header(name.encode(), value.encode()) for name, value in fields.items())

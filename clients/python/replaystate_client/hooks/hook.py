@@ -11,6 +11,7 @@ from .service import Mode, Service
 
 if TYPE_CHECKING:
     import httpx2
+    from botocore.credentials import Credentials
 
     from .litellm import Plugin
 
@@ -58,35 +59,64 @@ class Hook:
         self._service = Service(client, mode, never_demote, timeout, breaker_cooldown, on_event)
         self._service.check()
 
-    def http_client(self, *, account: str | None = None, **options: Any) -> "httpx2.Client":
+    def http_client(
+        self,
+        *,
+        account: str | None = None,
+        aws_credentials: "Credentials | None" = None,
+        **options: Any,
+    ) -> "httpx2.Client":
         """A client for `openai`, `anthropic` or `google-genai`. `options` go to `httpx2.Client`."""
-        import httpx2
+        from .http_defaults import new_client
 
-        return self.attach(httpx2.Client(**_sdk_defaults() | options), account=account)
+        return self.attach(new_client(options), account=account, aws_credentials=aws_credentials)
 
     def async_http_client(
-        self, *, account: str | None = None, **options: Any
+        self,
+        *,
+        account: str | None = None,
+        aws_credentials: "Credentials | None" = None,
+        **options: Any,
     ) -> "httpx2.AsyncClient":
         """The same for their async clients."""
-        import httpx2
+        from .http_defaults import new_async_client
 
-        return self.attach(httpx2.AsyncClient(**_sdk_defaults() | options), account=account)
+        client = new_async_client(options)
+        return self.attach(client, account=account, aws_credentials=aws_credentials)
 
-    def attach(self, client: SdkClient, *, account: str | None = None) -> SdkClient:
-        """Hooks an httpx2 client or a boto3 `bedrock-runtime` client, and returns it."""
-        attach: Callable[[Service, Any, str], None]
+    def attach(
+        self,
+        client: SdkClient,
+        *,
+        account: str | None = None,
+        aws_credentials: "Credentials | None" = None,
+    ) -> SdkClient:
+        """Hooks an httpx2 client or a boto3 `bedrock-runtime` client, and returns it.
+
+        Args:
+            account: Overrides the hook's label.
+            aws_credentials: From `boto3.Session().get_credentials()`, to sign a prepared request
+                again where the SDK signs first, as `AnthropicBedrock` does. boto3 needs none.
+        """
+        given: Any = client
         packages = {kind.__module__.partition(".")[0] for kind in type(client).__mro__}
-        if "httpx2" in packages:
-            from .httpx import attach
-        elif "botocore" in packages and "aiobotocore" not in packages:
-            from .boto import attach
-        else:
+        if "aiobotocore" in packages or packages.isdisjoint({"httpx2", "botocore"}):
             raise ConfigurationError(
                 f"attach takes an httpx2 or boto3 client, not {type(client).__qualname__}"
             )
+        if aws_credentials and not hasattr(aws_credentials, "get_frozen_credentials"):
+            raise ConfigurationError("aws_credentials come from boto3.Session().get_credentials()")
         if client in _attached:
             raise ConfigurationError("this client already has a hook")
-        attach(self._service, client, self._account if account is None else account)
+        account = self._account if account is None else account
+        if "httpx2" in packages:
+            from . import httpx
+
+            httpx.attach(self._service, given, account, aws_credentials)
+        else:
+            from . import boto
+
+            boto.attach(self._service, given, account)
         _attached.add(client)
         return client
 
@@ -107,11 +137,3 @@ class Hook:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-def _sdk_defaults() -> dict[str, Any]:
-    """What the SDKs give their own clients. They apply their timeouts when none is set."""
-    import httpx2
-
-    limits = httpx2.Limits(max_connections=1000, max_keepalive_connections=100)
-    return {"follow_redirects": True, "limits": limits}

@@ -4,10 +4,11 @@ It wraps a client's `send`. So the client keeps its transports, with their proxy
 and its `auth` signs the prepared body.
 """
 
+import asyncio
 import contextlib
 import datetime
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import httpx2
 
@@ -17,20 +18,29 @@ from .context import THREAD_HEADER, current_thread
 from .exchange import Exchange, is_rejection
 from .relay import Framing, Relay
 from .service import Service
+from .sigv4 import Signature, is_signed
 from .sse import JsonArray, ServerSentEvents
-from .wires import target_of
+from .wires import is_on_wire, target_of
+
+if TYPE_CHECKING:
+    from botocore.credentials import Credentials
 
 _BODY_HEADERS = ("content-length", "content-encoding", "transfer-encoding")
 
 
-def attach(service: Service, client: httpx2.Client | httpx2.AsyncClient, account: str) -> None:
+def attach(
+    service: Service,
+    client: httpx2.Client | httpx2.AsyncClient,
+    account: str,
+    credentials: "Credentials | None",
+) -> None:
     inner: Any = client.send
 
     def send(request: httpx2.Request, *, stream: bool = False, **options: Any) -> httpx2.Response:
         async def transmit(request: httpx2.Request, stream: bool) -> Any:
             return inner(request, stream=stream, **options)
 
-        return finish(_Call(service, BLOCKING, transmit, request, account).run(stream))
+        return finish(_Call(service, BLOCKING, transmit, request, account, credentials).run(stream))
 
     async def send_async(
         request: httpx2.Request, *, stream: bool = False, **options: Any
@@ -38,7 +48,7 @@ def attach(service: Service, client: httpx2.Client | httpx2.AsyncClient, account
         def transmit(request: httpx2.Request, stream: bool) -> Any:
             return inner(request, stream=stream, **options)
 
-        return await _Call(service, ASYNCIO, transmit, request, account).run(stream)
+        return await _Call(service, ASYNCIO, transmit, request, account, credentials).run(stream)
 
     vars(client)["send"] = send if isinstance(client, httpx2.Client) else send_async
 
@@ -57,23 +67,23 @@ class _Call:
         transmit: Callable[[httpx2.Request, bool], Awaitable[httpx2.Response]],
         request: httpx2.Request,
         account: str,
+        credentials: "Credentials | None",
     ) -> None:
         self._service = service
         self._io = io
         self._transmit = transmit
         self._request = request
         self._account = account
+        self._credentials = credentials
 
     async def run(self, stream: bool) -> httpx2.Response:
         request = self._request
         named = request.headers.get(THREAD_HEADER, "").strip()
         target = request.method == "POST" and target_of(str(request.url), self._account)
-        if not target:
-            unnamed = _copy(request) if THREAD_HEADER in request.headers else request
-            return await self._transmit(unnamed, stream)
+        if not target or not is_on_wire(target, await self._read(request)):
+            return await self._transmit(_unchanged(request), stream)
 
         exchange = Exchange(self._service, self._io, named or current_thread(), target)
-        await self._read(request)
         if not exchange.thread_id:
             return await self._transmit(await self._prepared(exchange), stream)
         response = await self._answer(exchange)
@@ -123,10 +133,19 @@ class _Call:
         return _Outcome(_replace(response, content=body) if exchange.strict else response)
 
     async def _prepared(self, exchange: Exchange) -> httpx2.Request:
-        if self._request.headers.get("authorization", "").startswith("AWS4-"):
-            exchange.bypass(ConfigurationError("the SDK has already signed this request's body"))
-            return _copy(self._request)
-        return _copy(self._request, await exchange.prepare(self._request.content))
+        request = self._request
+        if not is_signed(request):
+            return _copy(request, await exchange.prepare(request.content))
+        if not (self._credentials and (signature := Signature.of(request))):
+            signed = "the SDK has signed the request: give the hook's client `aws_credentials`"
+            exchange.bypass(ConfigurationError(signed))
+            return _unchanged(request)
+        prepared = _copy(request, await exchange.prepare(request.content))
+        if self._io is BLOCKING:
+            signature.renew(prepared, self._credentials)
+        else:
+            await asyncio.to_thread(signature.renew, prepared, self._credentials)
+        return prepared
 
     async def _read(self, message: httpx2.Request | httpx2.Response) -> bytes:
         # A response closes itself, whether reading ends or fails.
@@ -148,6 +167,14 @@ def _framing(response: httpx2.Response) -> Framing | None:
     if "json" not in content_type:
         return ServerSentEvents()
     return JsonArray() if response.request.url.path.endswith("streamGenerateContent") else None
+
+
+def _unchanged(request: httpx2.Request) -> httpx2.Request:
+    """The request without the thread header, unless that would break its signature."""
+    signature = Signature.of(request)
+    if THREAD_HEADER not in request.headers or (signature and THREAD_HEADER in signature.headers):
+        return request
+    return _copy(request)
 
 
 def _copy(request: httpx2.Request, body: bytes | None = None) -> httpx2.Request:

@@ -10,28 +10,39 @@ from .events import warn_uncovered
 
 DONE = b"[DONE]"
 
+_INVOKE_MODEL = r"/model/.+/invoke(-with-response-stream)?"
 _PATHS = {
     pb.WIRE_OPENAI_RESPONSES: r"/responses(/compact)?",
     pb.WIRE_OPENAI_CHAT: r"/chat/completions",
     pb.WIRE_ANTHROPIC_MESSAGES: (
         r"/v1/messages|/publishers/anthropic/models/(?!count-tokens:)[^/]+:(raw|streamRaw)Predict"
+        f"|{_INVOKE_MODEL}"
     ),
     pb.WIRE_GEMINI: r":(generate|streamGenerate)Content",
     pb.WIRE_BEDROCK_CONVERSE: r"/model/.+/converse(-stream)?",
 }
 _PATTERNS = {wire: re.compile(f"({path})/?$") for wire, path in _PATHS.items()}
-_INVOKE_MODEL = re.compile(r"/model/.+/invoke(-with-response-stream)?/?$")
 
 
 def target_of(url: str, account: str) -> pb.Target | None:
-    """The target of a POST, if it is a model call on a known wire."""
+    """The target of a POST, if its path is that of a model call on a known wire."""
     path = unquote(urlsplit(url).path)
     for wire, pattern in _PATTERNS.items():
         if pattern.search(path):
             return pb.Target(wire=wire, url=public_url(url), account=account)
-    if _INVOKE_MODEL.search(path):
-        warn_uncovered("Bedrock's InvokeModel", "Converse")
     return None
+
+
+def is_on_wire(target: pb.Target, body: bytes) -> bool:
+    """InvokeModel takes each vendor's own format, for embeddings and images too."""
+    if not re.search(f"{_INVOKE_MODEL}/?$", target.url):
+        return True
+    if not re.search(rb'"messages"\s*:', body):
+        return False
+    if re.search(rb'"anthropic_version"\s*:', body):
+        return True
+    warn_uncovered("Outside Claude's format, Bedrock's InvokeModel", "Converse")
+    return False
 
 
 def public_url(url: str) -> str:
