@@ -56,6 +56,28 @@ def test_a_mixed_log_keeps_all_but_the_state(redact):
     assert redact(latin + log.encode()).stdout_bytes == latin + without_state(log).encode()
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "level=info thought_signature=STATE next=1",
+        "{Type:reasoning EncryptedContent:STATE}",
+        'genai.Part{ThoughtSignature:"STATE"}',
+        "{'thought_signatures': ['STATE', 'STATE'], 'a_long_key_that_stays': 1}",
+    ],
+)
+def test_state_is_found_as_loggers_print_it(redact, line):
+    assert redact(line.replace("STATE", ANSWER.blob)).stdout == line.replace("STATE", "[redacted]")
+
+
+@pytest.mark.parametrize("key", ["thought_signature", "redactedContent"])
+@pytest.mark.parametrize("raw", [bytes(range(256)), b"\x00'\\" * 9], ids=["all", "one quote"])
+def test_state_is_found_as_pythons_sdks_print_it(redact, key, raw):
+    line, quote = f"Part({key}={raw!r}, text='Hi')", repr(raw)[-1]
+    expected = f"Part({key}=b{quote}[redacted]{quote}, text='Hi')"
+    assert redact(line).stdout == expected
+    assert json.loads(redact(json.dumps({"message": line})).stdout) == {"message": expected}
+
+
 def test_a_pretty_value_is_read_whole(redact):
     value = {"thought_signatures": ["short", ANSWER.blob], "image": {"data": "A" * 40}}
     redacted = redact(f"reply: {json.dumps(value, indent=4)}\nnext\n").stdout

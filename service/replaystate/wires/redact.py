@@ -20,16 +20,25 @@ _STATE_PARENTS = frozenset(
 _MAX_NESTED_STRINGS = 3
 
 _IN_CALL_ID = re.compile(rf"(?<={ID_SEPARATOR})[\w+/=-]{{8,}}")
+_KEY_END = r"""\\*["']?\s{0,8}[:=][\s\[]{0,8}"""
+_BASE64 = r"(?:[\w+/=.:;-]|\\+/|\\+u00[23][bdBD]){16,}"
 _QUOTED_IN_TEXT = re.compile(
-    rf"""((?:{"|".join(sorted(OPAQUE_KEYS))})\\*["']?\s{{0,8}}[:=][\s\[]{{0,8}}b?\\*["'])"""
-    r"(?:[\w+/=.:;-]|\\+/|\\+u00[23][bdBD]){16,}"
+    rf"""((?:{"|".join(sorted(OPAQUE_KEYS))}){_KEY_END}b?\\*["']){_BASE64}"""
 )
-# Errors quote it with no key at all. OpenAI's ciphertext starts with the Fernet header.
+_LIST_IN_TEXT = re.compile(r"(thought_signatures\W{1,12}?\[)([^][]+)")
+# google-genai and boto3 decode state, so Python prints it as a literal of raw bytes.
+_BYTES_IN_TEXT = re.compile(
+    rf"""((?:{"|".join(sorted(OPAQUE_KEYS - {"data"}))}){_KEY_END}b(["']))"""
+    r"(?:(?!\2)[^\\\n]|\\.){16,}+"
+)
+# As errors, logfmt and Go print it. OpenAI's ciphertext needs no key: it has the Fernet header.
 _BARE_IN_TEXT = re.compile(
-    r"(?=gAAAA)[\w=-]{21,}|((?i:encrypted[ _]content|signature)\W{0,2} [`'\"]?)[\w+/=-]{24,}"
+    r"(?=gAAAA)[\w=-]{21,}"
+    r"|((?i:(?:encrypted|redacted)[ _]?content|signature|reasoning_opaque)(?:\W{0,2} |[:=])[`'\"]?)"
+    r"[\w+/=-]{24,}"
 )
 # Each pattern above needs one of these, and looking for them is four times as fast.
-_SIGNS = (*{key.lower() for key in OPAQUE_KEYS}, ID_SEPARATOR, "gaaaa", "encrypted content")
+_SIGNS = (*{key.lower() for key in OPAQUE_KEYS}, ID_SEPARATOR, "gaaaa", "encrypted", "redacted")
 
 
 def redact(data: bytes) -> bytes:
@@ -41,7 +50,10 @@ def redact_text(text: str) -> str:
     if text.isascii() and not any(map(text.lower().__contains__, _SIGNS)):
         return text
     text = _IN_CALL_ID.sub(REDACTED, text)
-    return _BARE_IN_TEXT.sub(rf"\1{REDACTED}", _QUOTED_IN_TEXT.sub(rf"\1{REDACTED}", text))
+    text = _LIST_IN_TEXT.sub(lambda found: found[1] + re.sub(_BASE64, REDACTED, found[2]), text)
+    for pattern in _BYTES_IN_TEXT, _QUOTED_IN_TEXT, _BARE_IN_TEXT:
+        text = pattern.sub(rf"\1{REDACTED}", text)
+    return text
 
 
 def _redact(value: Json, parent: str, nesting: int) -> Json:
