@@ -49,7 +49,14 @@ def test_explain_lists_turns_and_cures(service, cli, thread_id):
     table = cli("explain", thread_id)
     assert "\\x1b[2J[bold]" in table
     assert explained["cures"][0]["rejection"] in table
+    assert "Give each account its own label" in table
     assert CALLING.thought not in table
+
+
+def test_a_token_file_flag_wins_over_the_token_variable(service, cli, thread_id, monkeypatch):
+    monkeypatch.setenv("REPLAYSTATE_TOKEN", "wrong")
+    assert "UNAUTHENTICATED" in cli.error("explain", thread_id)
+    assert cli.json("explain", thread_id, "--token-file", service.data_dir / "token")["turns"] == []
 
 
 def test_explain_reads_every_page(service, cli, thread_id):

@@ -19,7 +19,9 @@ def test_a_whole_rotation(cli, tmp_path):
     new = cli("keys", "add")
     cli("keys", "promote", new)
     assert "still in use by 2" in cli.error("keys", "retire", old)
-    assert "Rewrapping tenant keys: 1 of 2" in cli.run("keys", "rewrap").stderr
+    said = cli.run("keys", "rewrap").stderr
+    assert "Rewrapping tenant keys: 1 of 2" in said
+    assert f"keys retire {old}" in said
     assert "2 tenant key(s)" in cli("keys", "verify", "--records")
     cli("keys", "retire", old)
     assert cli.json("keys", "list") == [

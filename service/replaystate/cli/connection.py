@@ -144,6 +144,9 @@ def connection_options(command: Callable[..., T]) -> Callable[..., T]:
     @store_options
     @functools.wraps(command)
     def with_connection(**options: Any) -> T:
+        source = click.get_current_context().get_parameter_source
+        if source("token_file") is click.ParameterSource.COMMANDLINE is not source("token"):
+            options["token"] = None  # A flag wins over a variable.
         connection = Connection(
             **{each.name: options.pop(each.name) for each in fields(Connection)}
         )

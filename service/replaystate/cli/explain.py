@@ -6,6 +6,8 @@ import click
 
 from replaystate.cli.connection import Connection, connection_options
 from replaystate.cli.output import Size, json_option, note, print_json, print_rows
+from replaystate.replay import ProfileBook
+from replaystate.replay.rejections import Rejection
 from replaystate.v1 import replaystate_pb2 as pb
 
 
@@ -35,8 +37,20 @@ def explain(thread: str, as_json: bool, connection: Connection) -> None:
     if cures:
         click.echo()
         print_rows(cures, False)
+        known = ProfileBook().rejections
+        for advice in dict.fromkeys(filter(None, (_advice(known, cure) for cure in page.cures))):
+            click.echo(f"\n{advice}")
     if page.damaged_records:
         note(f"{page.damaged_records} stored record(s) fail to open.")
+
+
+def _advice(known: list[Rejection], cure: pb.CureSummary) -> str | None:
+    """A class of rejection has an entry for each way to cure it."""
+    for entry in known:
+        gives_it = entry.quarantines if cure.cure == "quarantine" else cure.cure in entry.repairs
+        if entry.name == cure.rejection and gives_it:
+            return f"{entry.name}: {entry.advice}"
+    return None
 
 
 def _turn_row(turn: pb.TurnSummary) -> dict[str, object]:

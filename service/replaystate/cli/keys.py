@@ -1,5 +1,6 @@
 """`replaystate keys`."""
 
+from collections.abc import Callable
 from dataclasses import asdict
 
 import click
@@ -63,9 +64,15 @@ def promote(store: StoreSettings, key_id: str) -> None:
 def rewrap(store: StoreSettings) -> None:
     """Wrap every tenant's key with the primary key. Safe to interrupt and to repeat."""
     with progress("Rewrapping tenant keys") as report:
-        count = administer(store, lambda admin: admin.keys.rewrap(report))
+        old_ids, count = administer(store, lambda admin: _rewrap(admin, report))
     note(f"Rewrapped {count} tenant key(s). All are now under the primary key.")
-    note("Next, run `replaystate keys verify`, and then retire the old key.")
+    for key_id in old_ids:
+        note(f"Next, run `replaystate keys verify`, then `replaystate keys retire {key_id}`.")
+
+
+async def _rewrap(admin: Admin, report: Callable[[int, int], None]) -> tuple[list[str], int]:
+    old_ids = [key.id for key in await admin.keys.list() if key.tenants and not key.is_primary]
+    return old_ids, await admin.keys.rewrap(report)
 
 
 @keys.command()
