@@ -37,8 +37,13 @@ def anchors(page):
     }
 
 
+def fences(page):
+    """The language and the text of each block of code."""
+    return [(token.info, token.content) for token in _tokens(page) if token.type == "fence"]
+
+
 def blocks(page, language):
-    return [t.content for t in _tokens(page) if t.type == "fence" and t.info == language]
+    return [text for kind, text in fences(page) if kind == language]
 
 
 def spans(page):

@@ -4,6 +4,8 @@ import json
 import re
 import threading
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from replaystate.standins.anthropic import Anthropic
@@ -79,33 +81,26 @@ class Desk:
         try:
             kind = _route(method, exchange.path)
             exchange.account = _account(exchange.headers)
-            provider = self._read(kind, exchange)
-            audit = Audit(provider)
-            exchange.findings = audit.findings
-            if audit.error:
-                raise audit.error
-            provider.check()
+            with _refusing_malformed():
+                provider = self._read(kind, exchange)
+                return self._answer(provider, _audit(provider, exchange), exchange)
         except ProviderError as error:
             exchange.rejection = error
             exchange.findings = [f for f in exchange.findings if f.fate is Fate.REJECTED]
             if provider and provider.conversation.streamed and self._rejects_in_stream:
                 return _stream(provider, [provider.error_event(error)], [])
             return _failure(kind, error, exchange)
-        if isinstance(provider, OpenAI) and exchange.path.endswith("/compact"):
-            return _whole(provider.compact())
-        return self._answer(provider, audit, exchange)
 
     def _read(self, kind: type[Provider], exchange: Exchange) -> Provider:
-        try:
-            exchange.body = json.loads(exchange.raw)
-            if kind is OpenAI and exchange.body["model"].startswith("deepseek-"):
-                kind = DeepSeekResponses
-            request = Request(exchange.path, exchange.headers, exchange.account, exchange.body)
-            return kind(request, self._ledger)
-        except (AttributeError, LookupError, TypeError, ValueError) as error:
-            raise ProviderError(f"The request is malformed: {error!r}") from error
+        exchange.body = json.loads(exchange.raw)
+        if kind is OpenAI and exchange.body["model"].startswith("deepseek-"):
+            kind = DeepSeekResponses
+        request = Request(exchange.path, exchange.headers, exchange.account, exchange.body)
+        return kind(request, self._ledger)
 
     def _answer(self, provider: Provider, audit: Audit, exchange: Exchange) -> Delivery:
+        if isinstance(provider, OpenAI) and exchange.path.endswith("/compact"):
+            return _whole(provider.compact())
         reply = self.replies.popleft() if self.replies else Reply()
         streamed = provider.conversation.streamed
         if reply.error and (reply.cut_after is None or not streamed):
@@ -152,6 +147,24 @@ class Desk:
         )
         self._ledger.add(answer, audit.cue)
         return answer
+
+
+@contextmanager
+def _refusing_malformed() -> Iterator[None]:
+    try:
+        yield
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise ProviderError(f"The request is malformed: {type(error).__name__}: {error}") from error
+
+
+def _audit(provider: Provider, exchange: Exchange) -> Audit:
+    """Raises if the provider's rules refuse the request."""
+    audit = Audit(provider)
+    exchange.findings = audit.findings
+    if audit.error:
+        raise audit.error
+    provider.check()
+    return audit
 
 
 def _route(method: str, path: str) -> type[Provider]:

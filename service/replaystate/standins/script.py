@@ -56,8 +56,10 @@ def _example_object(schema: Json) -> Json:
     return {name: _example(member) for name, member in schema.get("properties", {}).items()}
 
 
-def _example(schema: Json) -> object:
-    if "enum" in schema:
+def _example(schema: Json | bool) -> object:
+    if isinstance(schema, bool):
+        return "Paris"
+    if schema.get("enum"):
         return schema["enum"][0]
     examples = {
         "integer": 1,

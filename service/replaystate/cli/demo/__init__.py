@@ -45,7 +45,7 @@ def demo() -> None:
         _heading("4. A switch back: the original state returns")
         reply = Reply(reasoning="Nobody needs them in the rain.", text="No, leave them.")
         _show(agent.ask(deepseek, "Sunglasses?", reply))
-    click.echo("\nThe temporary service and its data are gone. `replaystate serve` runs your own.")
+    click.echo("\nThe temporary service and its data are gone. docs/tutorial.md hooks a real SDK.")
 
 
 def _heading(text: str) -> None:
