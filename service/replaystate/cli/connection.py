@@ -15,7 +15,8 @@ import grpc
 
 from replaystate.cli.output import safe
 from replaystate.cli.service_options import DEFAULT_ADDRESS
-from replaystate.cli.store_options import file_setting, setting, store_options, trimmed
+from replaystate.cli.settings import file_setting, setting, trimmed
+from replaystate.cli.store_options import data_dir_option
 from replaystate.rpc.addresses import Address, StartupError
 from replaystate.rpc.tls import read_pem
 from replaystate.v1.replaystate_pb2 import CheckTokenRequest, CheckTokenResponse
@@ -36,7 +37,7 @@ class Connection:
     client_cert: Path | None
     client_key: Path | None
     server_name: str | None
-    store: StoreSettings
+    data_dir: Path | None
 
     @contextmanager
     def channel(self) -> Iterator[grpc.Channel]:
@@ -66,17 +67,21 @@ class Connection:
     def has_token(self) -> bool:
         if self.token or self.token_file:
             return True
-        return self._may_use_first_token() and os.access(self.store.token_path, os.R_OK)
+        return self._may_use_first_token() and os.access(self._first_token, os.R_OK)
+
+    @property
+    def _first_token(self) -> Path:
+        return StoreSettings(data_dir=self.data_dir).token_path
 
     def _may_use_first_token(self) -> bool:
         """This machine's own token has every permission, so no other host gets it unasked."""
-        return bool(self.store.data_dir) or _is_loopback(self._endpoint()[1].host)
+        return bool(self.data_dir) or _is_loopback(self._endpoint()[1].host)
 
     def _read_token(self) -> str:
         if not (self.token or self.token_file or self._may_use_first_token()):
             problem = f"{self.address} needs a token. Set --token-file or REPLAYSTATE_TOKEN"
             raise click.ClickException(safe(problem))
-        path = self.token_file or self.store.token_path
+        path = self.token_file or self._first_token
         try:
             token = trimmed(self.token or path.read_text("utf-8", "replace"))
         except OSError as error:
@@ -141,7 +146,7 @@ def connection_options(command: Callable[..., T]) -> Callable[..., T]:
     @file_setting("--client-cert", "The certificate chain for mutual TLS.")
     @file_setting("--client-key", "The key for mutual TLS.")
     @setting("--server-name", "The certificate's name, if it is not the host.", metavar="NAME")
-    @store_options
+    @data_dir_option
     @functools.wraps(command)
     def with_connection(**options: Any) -> T:
         source = click.get_current_context().get_parameter_source

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import click
 
 from replaystate.cli.connection import Connection, connection_options
+from replaystate.cli.outcomes import action_and_reason
 from replaystate.cli.output import json_option, note, print_json, print_rows, safe
 from replaystate.cli.text_files import PATH, open_text
 from replaystate.v1 import replaystate_pb2 as pb
@@ -82,13 +83,8 @@ def diff(
 
 def _rows(prepared: pb.PrepareResponse) -> Iterator[dict[str, Json]]:
     for outcome in prepared.outcomes:
-        action = pb.Action.Name(outcome.action).removeprefix("ACTION_").lower()
-        reason = pb.Reason.Name(outcome.reason).removeprefix("REASON_").lower()
-        yield {
-            "item": outcome.item_index,
-            "action": action,
-            "why": reason if outcome.reason else None,
-        }
+        action, reason = action_and_reason(outcome)
+        yield {"item": outcome.item_index, "action": action, "why": reason}
     for repair in prepared.repairs:
         kind = pb.RepairKind.Name(repair.kind).removeprefix("REPAIR_KIND_").lower()
         yield {"item": repair.item_index, "action": "repaired", "why": kind}

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -13,7 +14,7 @@ from grpc_health.v1.health_pb2_grpc import HealthStub
 from replaystate.cli.connection import Connection, connection_options
 from replaystate.cli.output import json_option, print_rows
 from replaystate.cli.service_options import profiles_option, tls_options
-from replaystate.cli.store_options import administer
+from replaystate.cli.store_options import administer, database_options
 from replaystate.replay import ProfileBook, ProfileError
 from replaystate.rpc.addresses import StartupError
 from replaystate.rpc.tls import TlsFiles
@@ -35,17 +36,22 @@ class Row(NamedTuple):
 @click.command()
 @json_option
 @connection_options
+@database_options
 @tls_options
 @profiles_option
 def doctor(
-    as_json: bool, connection: Connection, tls: TlsFiles | None, profiles: Path | None
+    as_json: bool,
+    connection: Connection,
+    store: StoreSettings,
+    tls: TlsFiles | None,
+    profiles: Path | None,
 ) -> None:
     """Check the database, migrations, keys, profiles, TLS, the running service and a token.
 
     Give it the settings that `serve` has. It changes nothing, and exits with 1 if a check fails.
     """
     rows = [
-        *_check_store(connection.store),
+        *_check_store(replace(store, data_dir=connection.data_dir)),
         _run("profiles", lambda: _check_profiles(profiles)),
         _run("tls", lambda: _check_tls(tls)),
         service := _run("service", lambda: _check_service(connection)),

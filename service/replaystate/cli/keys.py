@@ -88,10 +88,9 @@ def verify(store: StoreSettings, records: bool, as_json: bool) -> None:
     else:
         for problem in found.problems:
             click.echo(safe(problem))
-        click.echo(
-            f"Checked {found.tenants} tenant key(s), {found.threads} thread key(s) and "
-            f"{found.records} record(s): {len(found.problems)} problem(s)."
-        )
+        checked = f"{found.tenants} tenant key(s), {found.threads} thread key(s)"
+        checked += f", {found.records} record(s)" if records else ""
+        click.echo(f"Checked {checked}: {len(found.problems)} problem(s).")
     if found.problems:
         raise SystemExit(1)
 

@@ -8,7 +8,7 @@ import click
 COMMANDS = {
     "serve": "Run the service.",
     "demo": "Show a tool loop failing, and the service fixing it.",
-    "standin": "Run a local stand-in for the providers, to try a hook without a key.",
+    "standin": "Stand in for the providers, to try a hook without a key.",
     "explain": "List a thread's turns, their issuers and scopes, and its cures.",
     "diff": "Show what Prepare would change in a saved request, and why.",
     "redact": "Remove opaque state from provider JSON or from logs.",

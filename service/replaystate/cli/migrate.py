@@ -6,7 +6,8 @@ import click
 
 import replaystate_storage
 from replaystate.cli.output import safe
-from replaystate.cli.store_options import setting, storage_errors, store_options
+from replaystate.cli.settings import setting
+from replaystate.cli.store_options import storage_errors, store_options
 from replaystate_storage import StoreSettings
 
 

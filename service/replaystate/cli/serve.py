@@ -10,7 +10,8 @@ import uvloop
 
 from replaystate.cli.output import safe
 from replaystate.cli.service_options import DEFAULT_ADDRESS, profiles_option, tls_options
-from replaystate.cli.store_options import setting, storage_errors, store_options, trimmed
+from replaystate.cli.settings import setting, trimmed
+from replaystate.cli.store_options import storage_errors, store_options
 from replaystate.replay import ProfileError
 from replaystate.rpc import logs, server
 from replaystate.rpc.addresses import Address, StartupError

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import click
 
-from replaystate.cli.store_options import Command, file_setting
+from replaystate.cli.settings import Command, file_setting
 from replaystate.rpc.tls import TlsFiles
 
 T = TypeVar("T")

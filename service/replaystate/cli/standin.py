@@ -15,7 +15,7 @@ from replaystate.standins import Exchange, StandIn
     "--port", type=click.IntRange(0, 65535), default=8400, show_default=True, help="0 is any."
 )
 def standin(port: int) -> None:
-    """Run a local stand-in for the providers, to try a hook without a key.
+    """Stand in for the providers, to try a hook without a key.
 
     Give an SDK its address as the base URL. Any API key works, and each is an account of its own.
     It issues reasoning state, rejects or ignores what a real provider would, and prints what

@@ -7,7 +7,8 @@ from typing import Any, cast
 import click
 
 from replaystate.cli.output import Size, json_option, note, print_rows, progress, safe
-from replaystate.cli.store_options import Command, administer, store_options
+from replaystate.cli.settings import Command
+from replaystate.cli.store_options import administer, store_options
 from replaystate.cli.token import permission_option
 from replaystate_storage import Mode, Permission, PolicyChanges, StoreSettings
 

@@ -8,7 +8,8 @@ from datetime import timedelta
 import click
 
 from replaystate.cli.output import json_option, note, print_rows
-from replaystate.cli.store_options import Command, administer, store_options
+from replaystate.cli.settings import Command
+from replaystate.cli.store_options import administer, store_options
 from replaystate_storage import Permission, StoreSettings
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}

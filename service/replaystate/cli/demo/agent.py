@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from replaystate.cli.demo.service import Service
+from replaystate.cli.outcomes import action_and_reason
 from replaystate.standins import Reply, StandIn
 from replaystate.v1 import replaystate_pb2 as pb
 
@@ -83,9 +84,8 @@ class Agent:
 
 
 def _explain(number: int, outcome: pb.TurnOutcome) -> str:
-    action = pb.Action.Name(outcome.action).removeprefix("ACTION_").lower()
-    reason = pb.Reason.Name(outcome.reason).removeprefix("REASON_").lower()
-    why = f" ({reason})" if outcome.reason else ""
+    action, reason = action_and_reason(outcome)
+    why = f" ({reason})" if reason else ""
     return f"answer {number}: reasoning {action}{why}"
 
 
