@@ -103,7 +103,8 @@ def test_every_variable_is_a_setting_of_its_command(values):
         if each["kind"] in ("Deployment", "Job"):
             container = container_of(each)
             known = {option.envvar for option in commands[container["command"][1]].params}
-            assert {variable["name"] for variable in container["env"]} - known <= {"PGSSLROOTCERT"}
+            unknown = {variable["name"] for variable in container["env"]} - known
+            assert unknown <= {"PGSSLROOTCERT", "PGSSLMODE"}
 
 
 def test_replicas_never_get_the_owners_url_nor_the_migration_the_keys(full):

@@ -186,7 +186,8 @@ def test_autoscaling_keeps_the_live_count(release):
 
 def test_full_values_serve_with_mutual_tls_and_profiles(release, postgres, database_url, collector):
     authority = release.authority.cert_pem.bytes().decode()
-    release.put_secret("replaystate-database", {"url": f"{database_url}\n", "authority": authority})
+    url = f"{database_url}?sslmode=disable\n"  # The test's Postgres has no TLS.
+    release.put_secret("replaystate-database", {"url": url, "authority": authority})
     release.put_secret("clients", {"ca.crt": authority})
     (release.scratch / "profiles.toml").write_bytes(PROFILES.encode())
     helm, _ = release.deploy(
@@ -198,6 +199,9 @@ def test_full_values_serve_with_mutual_tls_and_profiles(release, postgres, datab
     release.follow(make_key)
 
     with release.serving() as (pod, _):
+        verifying = pod.env | {"REPLAYSTATE_DATABASE_URL": database_url}
+        assert "cannot reach Postgres" in attempt("replaystate", "migrate", env=verifying).stderr
+
         token = release.follow(make_token, pod)
         prepared = replay_a_turn(release.client(pod, token, release.authority.issue_cert("agent")))
         assert [repair.kind for repair in prepared.repairs] == [pb.REPAIR_KIND_PLACEHOLDER]

@@ -21,7 +21,7 @@ database:
   # The replicas' role, which each migration grants what it needs. With a single role, empty this
   # and set ownerUrlKey to urlKey.
   serviceRole: replaystate_service
-  # The key with the server's certificate authority, for `sslmode=verify-full`.
+  # The key with the server's certificate authority. With it, `sslmode` defaults to `verify-full`.
   caKey: ""
   # Connections of each replica.
   poolSize: 10

@@ -45,6 +45,8 @@ resources:
 {{- if $database.caKey }}
 - name: PGSSLROOTCERT
   value: /etc/replaystate/database/ca.crt
+- name: PGSSLMODE
+  value: verify-full
 {{- end }}
 {{- end }}
 
