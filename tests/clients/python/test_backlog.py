@@ -1,8 +1,11 @@
+import sys
+
 import pytest
 
 from replaystate_client import Target
 from replaystate_client.hooks import backlog
 from replaystate_client.hooks.backlog import Answer, Backlog
+from tests.clients.python.support import run
 from tests.support.service import wait_until
 
 
@@ -36,3 +39,22 @@ def test_an_answer_expires(queue, lost, monkeypatch):
     monkeypatch.setattr(backlog, "MAX_AGE", 0.05)
     add(queue, "a")
     assert wait_until(lambda: lost) == [("a", "expired")]
+
+
+FORKING = """
+import os, threading
+from replaystate_client.hooks import backlog
+
+backlog.RETRY_EVERY, retried = 0.01, threading.Event()
+queue = backlog.Backlog(lambda: os.getpid() != parent and retried.set(), print)
+parent, answer = os.getpid(), backlog.Answer("a", None, b"", b"", [], asked_at=0)
+queue.add(answer)
+if not os.fork():
+    queue.add(answer)
+    os._exit(not retried.wait(10))
+assert os.wait()[1] == 0
+"""
+
+
+def test_a_worker_forked_during_an_outage_retries_too():
+    run(sys.executable, "-c", FORKING)

@@ -36,7 +36,7 @@ class Backlog:
         self._lose = lose
         self._sizes: dict[Answer, int] = {}
         self._lock = threading.Lock()
-        self._working = False
+        self._worker: threading.Thread | None = None
 
     def add(self, answer: Answer) -> None:
         with self._lock:
@@ -47,9 +47,11 @@ class Backlog:
             while len(self._sizes) > MAX_ANSWERS or sum(self._sizes.values()) > MAX_BYTES:
                 evicted.append(next(iter(self._sizes)))
                 del self._sizes[evicted[-1]]
-            if not self._working:
-                self._working = True
-                threading.Thread(target=self._work, name="replaystate-capture", daemon=True).start()
+            if not (self._worker and self._worker.is_alive()):  # A fork leaves it behind.
+                self._worker = threading.Thread(
+                    target=self._work, name="replaystate-capture", daemon=True
+                )
+                self._worker.start()
         for lost in evicted:
             self._lose(lost, "queue_full")
 
@@ -80,5 +82,5 @@ class Backlog:
             self._retry()
             with self._lock:
                 if not self._sizes:
-                    self._working = False
+                    self._worker = None
                     return
