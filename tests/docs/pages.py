@@ -46,6 +46,13 @@ def blocks(page, language):
     return [text for kind, text in fences(page) if kind == language]
 
 
+def mentions(page, program):
+    """What follows each use of `program` in a page's code."""
+    code = "\n".join([*blocks(page, "sh"), *spans(page)]).replace("\\\n", " ")
+    start = r"(?:^|\| |\(|^\w+=\S+ )"
+    return re.findall(rf"{start}\s*{program} +([a-z-][^\n#|>]*)", code, re.MULTILINE)
+
+
 def spans(page):
     """The code inside a page's sentences and tables."""
     return [span.content for span in _inline(page, "code_inline")]

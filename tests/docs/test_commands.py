@@ -1,33 +1,24 @@
 """The manual's commands exist, and those of its walk-throughs run as they are written."""
 
 import json
-import os
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import click
 import pytest
 
 from replaystate.cli.main import main
-from tests.docs.pages import PAGES, ROOT, blocks, spans
+from tests.docs.pages import PAGES, ROOT, blocks, mentions
+from tests.docs.shell import Shell
 from tests.rpc.samples import CALLING, LOOP
 from tests.support.conversations import OPENAI
 from tests.support.service import Service
 
 
-def mentions(page, program):
-    """What follows each use of `program` in a page's code."""
-    code = "\n".join([*blocks(page, "sh"), *spans(page)]).replace("\\\n", " ")
-    return re.findall(rf"(?:^|\| |\()\s*{program} +([a-z][^\n#|>]*)", code, re.MULTILINE)
-
-
 @pytest.mark.parametrize("page", PAGES)
 def test_commands_and_flags_exist(page):
-    for line in mentions(page, "replaystate"):
+    for line in mentions(page, "(?:replaystate|admin)"):
         command, words = main, line.split()
-        while isinstance(command, click.Group) and words:
+        while isinstance(command, click.Group) and words and not words[0].startswith("-"):
             command = command.get_command(click.Context(command), words.pop(0))
         assert command, line
         flags = {flag for option in command.params for flag in option.opts}
@@ -50,20 +41,9 @@ def service():
 
 @pytest.fixture
 def shell(service, tmp_path):
-    env = {
-        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-        "REPLAYSTATE_ADDRESS": service.address,
-        "REPLAYSTATE_DATA_DIR": str(service.data_dir),
-    }
-
-    def run(script):
-        done = subprocess.run(
-            ["sh", "-ec", script], cwd=tmp_path, env=env, capture_output=True, text=True
-        )
-        assert done.returncode == 0, done.stderr
-        return done.stdout
-
-    return run
+    return Shell(
+        tmp_path, REPLAYSTATE_ADDRESS=service.address, REPLAYSTATE_DATA_DIR=service.data_dir
+    )
 
 
 def test_the_rollout(service, shell, tmp_path):
@@ -83,6 +63,11 @@ def test_the_rollout(service, shell, tmp_path):
     for script, mode in (enforce, "enforce"), (go_back, "observe"):
         shell(script)
         assert re.search(rf"^acme +{mode} ", shell("replaystate tenant list"), re.MULTILINE)
+
+
+def test_a_connection_to_the_embedded_postgres(service, shell):
+    connect = blocks("docs/storage.md", "sh")[0].replace("DIR", str(service.data_dir))
+    assert "(1 row)" in shell(f"echo 'SELECT' | {connect}")
 
 
 def test_tenants_and_tokens(shell):
