@@ -1,8 +1,10 @@
 package replaystate
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -91,8 +93,10 @@ func (b *backlog) flush(ctx context.Context, threadID string, send sender) error
 // close tries once more, and gives up on the rest.
 func (b *backlog) close(ctx context.Context, send sender) error {
 	err := b.flush(ctx, "", send)
-	b.drop(LossClosed, func(*queued) bool { return true })
-	return err
+	if lost := b.drop(LossClosed, func(*queued) bool { return true }); lost > 0 {
+		return fmt.Errorf("%w (queued Captures lost: %d)", cmp.Or(err, ErrUnavailable), lost)
+	}
+	return nil
 }
 
 func (b *backlog) retry() {
@@ -133,8 +137,9 @@ func (b *backlog) postpone(threadID string) {
 	b.waiting = append(others, its...)
 }
 
-// drop gives up on each Capture, from the front, for which applies holds. That runs under the lock.
-func (b *backlog) drop(cause Cause, applies func(*queued) bool) {
+// drop gives up on each Capture, from the front, for which applies holds, and counts them.
+// applies runs under the lock.
+func (b *backlog) drop(cause Cause, applies func(*queued) bool) int {
 	var dropped []*queued
 	b.mu.Lock()
 	for _, entry := range slices.Clone(b.waiting) {
@@ -146,6 +151,7 @@ func (b *backlog) drop(cause Cause, applies func(*queued) bool) {
 	for _, entry := range dropped {
 		b.lost(entry.answer, cause, nil)
 	}
+	return len(dropped)
 }
 
 func (b *backlog) remove(entry *queued) bool {

@@ -5,27 +5,16 @@
 package replaystate
 
 import (
+	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"math"
-	"math/rand/v2"
-	"slices"
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/metadata"
 	"google.golang.org/protobuf/proto"
 
 	"replaystate/pb"
-)
-
-const (
-	maxMessageBytes = 64 << 20
-	firstPause      = 20 * time.Millisecond
-	longestPause    = 500 * time.Millisecond
-	// A deadline that passes during a retry would hide why the call was failing.
-	leastTimeToRetry = 50 * time.Millisecond
 )
 
 // Client calls the service, and is safe for concurrent use. A failed call returns an [*Error], or
@@ -67,50 +56,11 @@ func (c *Client) Close() { c.pool.close() }
 // the whole body to send. Only the part that differs from the thread's last request travels, if the
 // replica can resume. The result is the same either way, and the fields for resuming stay empty.
 func (c *Client) Prepare(ctx context.Context, in *pb.PrepareRequest) (*pb.PrepareResponse, error) {
-	return c.prepareSince(ctx, in, time.Now())
-}
-
-func (c *Client) prepareSince(
-	ctx context.Context, in *pb.PrepareRequest, began time.Time,
-) (*pb.PrepareResponse, error) {
-	key := keyOf(in)
-	report := in.ClientReport
-	send := func(resume, request []byte) (*pb.PrepareResponse, error) {
-		return callSince(ctx, c, stub.Prepare, &pb.PrepareRequest{
-			ThreadId:         in.ThreadId,
-			Target:           in.Target,
-			Request:          request,
-			KeepUnknownState: in.KeepUnknownState,
-			Observe:          in.Observe,
-			NeverDemote:      in.NeverDemote,
-			DryRun:           in.DryRun,
-			Resume:           resume,
-			ClientReport:     report,
-		}, began)
-	}
-
-	var reply *pb.PrepareResponse
-	var err error
-	last := c.memory.get(key)
-	if point := last.sharedWith(in.Request); point != nil {
-		if reply, err = send(point.Token, in.Request[point.RequestOffset:]); err != nil {
-			return nil, err
-		}
-		reply.Request = slices.Concat(last.prepared[:point.PreparedOffset], reply.Request)
-		report = nil // A miss has counted it too.
-	}
-	if reply == nil || reply.ResumeMissed {
-		if reply, err = send(nil, in.Request); err != nil {
-			return nil, err
-		}
-	}
-	c.memory.put(key, lastStep{in.Request, reply.Request, reply.ResumePoints})
-	reply.ResumePoints = nil
-	return reply, nil
+	return c.prepareSince(ctx, in, time.Now(), bytes.Clone) // The caller may reuse both bodies.
 }
 
 // Capture is called after each model call, with the answer's body or a stream's JSON payloads.
-// Without a receipt, give AgeMs, which is kept current while the call is retried.
+// Without a receipt, give AgeMs. The time that this call spends on retries is added to it.
 func (c *Client) Capture(ctx context.Context, in *pb.CaptureRequest) (*pb.CaptureResponse, error) {
 	return c.captureSince(ctx, in, time.Now())
 }
@@ -122,7 +72,7 @@ func (c *Client) captureSince(
 	aged := func(
 		s stub, ctx context.Context, in *pb.CaptureRequest, options ...grpc.CallOption,
 	) (*pb.CaptureResponse, error) {
-		if waited := time.Since(measured).Milliseconds(); in.GetAgeMs() > 0 && waited > 0 {
+		if waited := time.Since(measured).Milliseconds(); len(in.GetReceipt()) == 0 && waited > 0 {
 			in = proto.Clone(in).(*pb.CaptureRequest)
 			in.AgeMs += uint32(waited)
 		}
@@ -169,91 +119,4 @@ func (c *Client) Redact(ctx context.Context, in *pb.RedactRequest) (*pb.RedactRe
 // CheckToken describes the token: its tenant and permissions.
 func (c *Client) CheckToken(ctx context.Context) (*pb.CheckTokenResponse, error) {
 	return call(ctx, c, stub.CheckToken, &pb.CheckTokenRequest{})
-}
-
-type (
-	stub             = pb.ReplayStateServiceClient
-	rpc[In, Out any] func(stub, context.Context, In, ...grpc.CallOption) (*Out, error)
-)
-
-func call[In, Out any](ctx context.Context, c *Client, method rpc[In, Out], in In) (*Out, error) {
-	return callSince(ctx, c, method, in, time.Now())
-}
-
-// callSince tries each replica, in rounds. Every RPC may repeat.
-func callSince[In, Out any](
-	ctx context.Context, c *Client, method rpc[In, Out], in In, began time.Time,
-) (*Out, error) {
-	affinity := began.String() // A call that belongs to no thread may go to any replica.
-	if named, ok := any(in).(interface{ GetThreadId() string }); ok {
-		affinity = named.GetThreadId()
-	}
-	deadline := began.Add(c.timeout)
-	if given, ok := ctx.Deadline(); ok && given.Before(deadline) {
-		deadline = given
-	}
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
-		var failure *Error
-		replicas := c.pool.ranked(affinity)
-		for index, replica := range replicas {
-			isLast, share := index == len(replicas)-1, time.Until(deadline)
-			if !isLast {
-				share /= 2 // A replica that stays silent must leave time for the next.
-			}
-			var reply *Out
-			if reply, failure = ask(ctx, share, c.token, replica.conn, method, in); failure == nil {
-				return reply, nil
-			}
-			if err := ended(ctx); err != nil {
-				return nil, err
-			}
-			if !errors.Is(failure, ErrUnavailable) {
-				return nil, failure
-			}
-			if failure.Reason == "" { // Otherwise the replica itself is well.
-				replica.shun()
-			}
-			if errors.Is(failure, ErrDeadline) && (isLast || time.Until(deadline) <= 0) {
-				return nil, failure
-			}
-		}
-		if time.Since(began)+pause > min(c.retryFor, c.timeout-leastTimeToRetry) {
-			return nil, failure
-		}
-		select {
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case <-time.After(pause/2 + rand.N(pause/2)):
-		}
-	}
-}
-
-func ask[In, Out any](
-	ctx context.Context, timeout time.Duration,
-	token *token, conn *grpc.ClientConn, method rpc[In, Out], in In,
-) (*Out, *Error) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	for {
-		header := token.get()
-		// The context may be a provider request's. Its metadata is not for the service.
-		authorized := metadata.NewOutgoingContext(ctx, metadata.Pairs("authorization", header))
-		reply, err := method(pb.NewReplayStateServiceClient(conn), authorized, in,
-			grpc.MaxCallSendMsgSize(maxMessageBytes), grpc.MaxCallRecvMsgSize(maxMessageBytes))
-		if err == nil {
-			return reply, nil
-		}
-		failure := fromRPC(err)
-		if !errors.Is(failure, ErrAuthentication) || token.reload() != nil || token.get() == header {
-			return nil, failure
-		}
-	}
-}
-
-// ended is ctx.Err, which can lag behind the service's notice of the same deadline.
-func ended(ctx context.Context) error {
-	if deadline, ok := ctx.Deadline(); ok && !time.Now().Before(deadline) {
-		return context.DeadlineExceeded
-	}
-	return ctx.Err()
 }

@@ -130,14 +130,25 @@ func (a *awsEventStream) decode(chunk []byte) (events [][]byte, _ error) {
 			return nil, err
 		}
 		a.pending = a.pending[length:]
-		name, _ := json.Marshal(cmp.Or(
-			message.Headers.Get(":event-type"),
-			message.Headers.Get(":exception-type"),
-			eventstream.Value(eventstream.StringValue("unknownException")),
-		).String())
-		events = append(events, []byte("{"+string(name)+":"+cmp.Or(string(message.Payload), "{}")+"}"))
+		events = append(events, fromBedrock(message))
 	}
 	return events, nil
+}
+
+// fromBedrock makes {"<event type>": <payload>}, the service's form of a Bedrock event.
+func fromBedrock(message eventstream.Message) []byte {
+	header := func(name string) string {
+		text, _ := message.Headers.Get(name).(eventstream.StringValue)
+		return string(text)
+	}
+	name, body := cmp.Or(header(":event-type"), header(":exception-type")), message.Payload
+	if name == "" { // An error that the API does not model has no payload.
+		name = "unknownException"
+		text := header(":error-code") + ": " + header(":error-message")
+		body, _ = json.Marshal(map[string]string{"message": text})
+	}
+	quoted, _ := json.Marshal(name)
+	return []byte("{" + string(quoted) + ":" + cmp.Or(string(body), "{}") + "}")
 }
 
 func (*awsEventStream) encode(events [][]byte, _ pb.Wire) ([]byte, error) {

@@ -9,3 +9,10 @@ require (
 	google.golang.org/grpc v1.64.0
 	google.golang.org/protobuf v1.36.5
 )
+
+require (
+	github.com/aws/smithy-go v1.20.3 // indirect
+	golang.org/x/net v0.27.0 // indirect
+	golang.org/x/sys v0.22.0 // indirect
+	golang.org/x/text v0.22.0 // indirect
+)

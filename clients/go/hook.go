@@ -3,34 +3,14 @@ package replaystate
 import (
 	"cmp"
 	"context"
-	"io"
 	"log/slog"
 	"net/http"
-	"net/url"
 	"slices"
 	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-
-	"replaystate/pb"
 )
-
-// ThreadHeader is a request header that names the thread. A hook removes it before sending.
-const ThreadHeader = "X-Replaystate-Thread"
-
-type threadKey struct{}
-
-// WithThread returns a context whose model calls belong to the given thread.
-func WithThread(ctx context.Context, threadID string) context.Context {
-	return context.WithValue(ctx, threadKey{}, threadID)
-}
-
-// ThreadFrom returns the id given to [WithThread], or "".
-func ThreadFrom(ctx context.Context) string {
-	threadID, _ := ctx.Value(threadKey{}).(string)
-	return threadID
-}
 
 // Mode says how far a hook goes.
 type Mode string
@@ -153,56 +133,4 @@ func (h *Hook) Transport(base http.RoundTripper, account string) http.RoundTripp
 		base = http.DefaultTransport
 	}
 	return &transport{h.service, base, account}
-}
-
-type transport struct {
-	service *service
-	base    http.RoundTripper
-	account string
-}
-
-var errNoThread = misconfigured("no thread id: use WithThread, or the header %s", ThreadHeader)
-
-func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
-	threadID := cmp.Or(request.Header.Get(ThreadHeader), ThreadFrom(request.Context()))
-	if request.Header.Values(ThreadHeader) != nil {
-		request = request.Clone(request.Context())
-		request.Header.Del(ThreadHeader)
-	}
-	if request.Method == http.MethodPost && invokeModel.MatchString(request.URL.Path) {
-		t.service.notifier.warnOfInvokeModel()
-	}
-	wire := wireOf(request.URL.Path)
-	if request.Method != http.MethodPost || request.Body == nil || wire == pb.Wire_WIRE_UNSPECIFIED {
-		return t.base.RoundTrip(request)
-	}
-	u := request.URL
-	endpoint := url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path, RawPath: u.RawPath}
-	target := &pb.Target{Wire: wire, Url: endpoint.String(), Account: t.account}
-	if threadID == "" {
-		if err := t.service.bypass("", target, BypassNoThread, errNoThread); err != nil {
-			request.Body.Close()
-			return nil, err
-		}
-		return t.base.RoundTrip(request)
-	}
-	body, err := io.ReadAll(request.Body)
-	request.Body.Close()
-	if err != nil {
-		return nil, err
-	}
-	return (&exchange{
-		service:  t.service,
-		base:     t.base,
-		request:  request,
-		body:     body,
-		threadID: threadID,
-		target:   target,
-		askedAt:  time.Now(),
-	}).run()
-}
-
-// CloseIdleConnections lets [http.Client.CloseIdleConnections] reach the wrapped transport.
-func (t *transport) CloseIdleConnections() {
-	(&http.Client{Transport: t.base}).CloseIdleConnections()
 }

@@ -2,6 +2,7 @@ package replaystate
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"net"
@@ -109,7 +110,7 @@ func (p *pool) resolve() error {
 	}
 	wanted := map[endpoint]*replica{}
 	for _, each := range endpoints {
-		if wanted[each] = p.dialed[each]; wanted[each] == nil {
+		if wanted[each] = cmp.Or(wanted[each], p.dialed[each]); wanted[each] == nil {
 			var err error
 			if wanted[each], err = each.dial(); err != nil {
 				return misconfigured("%w", err)

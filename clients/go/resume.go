@@ -2,8 +2,10 @@ package replaystate
 
 import (
 	"bytes"
+	"context"
 	"math"
 	"sync"
+	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
@@ -11,6 +13,45 @@ import (
 )
 
 const stepOverhead = 1024
+
+// A keeper gives a body that nobody will change: a copy, or the body itself.
+type keeper func([]byte) []byte
+
+// prepareSince sends as little of the request as it can, and returns the whole prepared one.
+func (c *Client) prepareSince(
+	ctx context.Context, in *pb.PrepareRequest, began time.Time, keep keeper,
+) (*pb.PrepareResponse, error) {
+	send := func(from *pb.ResumePoint, report *pb.ClientReport) (*pb.PrepareResponse, error) {
+		return callSince(ctx, c, stub.Prepare, &pb.PrepareRequest{
+			ThreadId:         in.ThreadId,
+			Target:           in.Target,
+			Request:          in.Request[from.GetRequestOffset():],
+			KeepUnknownState: in.KeepUnknownState,
+			Observe:          in.Observe,
+			NeverDemote:      in.NeverDemote,
+			DryRun:           in.DryRun,
+			Resume:           from.GetToken(),
+			ClientReport:     report,
+		}, began)
+	}
+
+	key := keyOf(in)
+	last := c.memory.get(key)
+	point := last.sharedWith(in.Request)
+	reply, err := send(point, in.ClientReport)
+	if reply.GetResumeMissed() {
+		reply, err = send(nil, nil) // A miss has counted the report too.
+	} else if err == nil && point != nil {
+		// Unlike slices.Concat, this does not clear the memory first.
+		reply.Request = bytes.Join([][]byte{last.prepared[:point.PreparedOffset], reply.Request}, nil)
+	}
+	if err != nil {
+		return nil, err
+	}
+	c.memory.put(key, lastStep{in.Request, reply.Request, reply.ResumePoints}, keep)
+	reply.ResumePoints = nil
+	return reply, nil
+}
 
 type stepKey struct {
 	threadID, url, account, model                  string
@@ -68,15 +109,15 @@ func (m *memory) get(key stepKey) lastStep {
 	return step
 }
 
-func (m *memory) put(key stepKey, step lastStep) {
-	keep := len(step.points) > 0 && step.size() <= m.budget
-	if keep { // The caller may reuse its buffer, and the one that it gets back.
-		step.request, step.prepared = bytes.Clone(step.request), bytes.Clone(step.prepared)
+func (m *memory) put(key stepKey, step lastStep, keep keeper) {
+	fits := len(step.points) > 0 && step.size() <= m.budget
+	if fits {
+		step.request, step.prepared = keep(step.request), keep(step.prepared)
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.steps.Remove(key)
-	if keep {
+	if fits {
 		m.steps.Add(key, step)
 		m.used += step.size()
 	}

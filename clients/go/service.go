@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"sync"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -38,7 +37,8 @@ func (s *service) prepare(ctx context.Context, in *pb.PrepareRequest) (*pb.Prepa
 		}
 		return s.reporting(func(report *pb.ClientReport) (err error) {
 			in.ClientReport = report
-			reply, err = s.client.prepareSince(ctx, in, began)
+			// A hook changes neither body, so they are remembered without a copy.
+			reply, err = s.client.prepareSince(ctx, in, began, func(body []byte) []byte { return body })
 			return err
 		})
 	})
@@ -57,13 +57,6 @@ func (s *service) prepare(ctx context.Context, in *pb.PrepareRequest) (*pb.Prepa
 		return nil, s.bypass(in.ThreadId, in.Target, BypassTimeout, err)
 	}
 	return nil, s.bypass(in.ThreadId, in.Target, BypassError, err)
-}
-
-var bypassCounts = map[Cause]*pb.ClientReport{
-	BypassNoThread:    {BypassedNoThread: 1},
-	BypassError:       {BypassedError: 1},
-	BypassTimeout:     {BypassedTimeout: 1},
-	BypassCircuitOpen: {BypassedCircuitOpen: 1},
 }
 
 // bypass notes that a request goes out as it is. Strict mode returns why instead.
@@ -178,30 +171,4 @@ func (s *service) reporting(call func(*pb.ClientReport) error) error {
 		s.unreported.add(report)
 	}
 	return err
-}
-
-// A tally counts what the service has not been told yet.
-type tally struct {
-	mu     sync.Mutex
-	counts *pb.ClientReport
-}
-
-func (t *tally) add(more *pb.ClientReport) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.counts = &pb.ClientReport{
-		BypassedNoThread:    t.counts.GetBypassedNoThread() + more.BypassedNoThread,
-		BypassedError:       t.counts.GetBypassedError() + more.BypassedError,
-		BypassedTimeout:     t.counts.GetBypassedTimeout() + more.BypassedTimeout,
-		BypassedCircuitOpen: t.counts.GetBypassedCircuitOpen() + more.BypassedCircuitOpen,
-		LostCaptures:        t.counts.GetLostCaptures() + more.LostCaptures,
-	}
-}
-
-// take returns nil if there is nothing to report.
-func (t *tally) take() (counts *pb.ClientReport) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	counts, t.counts = t.counts, nil
-	return counts
 }

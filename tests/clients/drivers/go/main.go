@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"io"
@@ -36,7 +37,7 @@ type arguments struct {
 	Stream                     int
 	Method, URL, Body, Account string
 	Headers                    map[string]string
-	File                       string
+	File, Identity             string
 }
 
 var (
@@ -119,6 +120,13 @@ func connect(a arguments) (_ object, err error) {
 			return nil, err
 		}
 		config.Conns = append(config.Conns, conn)
+	}
+	if a.Identity != "" {
+		certificate, err := tls.X509KeyPair([]byte(a.Identity), []byte(a.Identity))
+		if err != nil {
+			return nil, err
+		}
+		config.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}}
 	}
 	client, err = replaystate.NewClient(config)
 	return nil, err
