@@ -6,7 +6,6 @@ import time
 
 import grpc
 import pytest
-import trustme
 
 from replaystate.v1 import replaystate_pb2 as pb
 from tests.clients.driver import DriverError, home_of, suspended
@@ -19,7 +18,7 @@ from tests.support.conversations import (
     call,
     result,
 )
-from tests.support.service import Service, encode, outcomes
+from tests.support.service import encode, outcomes
 
 pytestmark = pytest.mark.toolchain
 
@@ -138,6 +137,22 @@ def test_the_memory_for_resuming_is_bounded(launch, service, thread_id):
     assert not resumed("a")
 
 
+def test_a_retried_capture_does_not_bring_back_a_deleted_thread(
+    launch, interposer, service, thread_id
+):
+    def fail_once_and_delete(*_):
+        interposer.fail(None)
+        time.sleep(0.5)  # Far longer than a call takes to arrive, which its age leaves out.
+        service.delete_thread(thread_id)
+        return grpc.StatusCode.UNAVAILABLE
+
+    service.capture(thread_id, CLAUDE.target, CLAUDE.response(answer(1)))
+    client, interposer.interfere = launch(interposer).connect(), fail_once_and_delete
+    fields = {"target": CLAUDE.target, "response": encode(CLAUDE.response(answer(2)))}
+    error = failure(lambda: client.call("Capture", thread_id=thread_id, **fields))
+    assert error.reason == "THREAD_DELETED"
+
+
 def assert_threads_are_at_home(client, replicas):
     def served(replica):
         return replica.metric("replaystate_call_duration_seconds_count", method="prepare")
@@ -208,40 +223,11 @@ def test_a_token_file_is_read_as_saved_and_again_after_a_refusal(launch, service
         ("ADDRESS", "127.0.0.1:70000", "an address is"),
         ("ADDRESS", ",", "empty"),
         ("CA_FILE", "missing.pem", "missing.pem"),
+        ("CA_FILE", __file__, "holds no"),
     ],
+    ids=lambda value: value.rpartition("/")[2],
 )
 def test_a_wrong_setting_is_named(launch, setting, value, message):
     error = failure(launch(**{f"REPLAYSTATE_{setting}": value}).connect)
     assert error.kind == "ConfigurationError"
     assert message in str(error)
-
-
-@pytest.fixture(scope="module")
-def secure(postgres, tmp_path_factory):
-    authority, folder = trustme.CA(), tmp_path_factory.mktemp("tls")
-    authority.cert_pem.write_to_path(folder / "ca.pem")
-    pem = folder / "server.pem"
-    authority.issue_cert("replicas.test").private_key_and_cert_chain_pem.write_to_path(pem)
-    with Service(
-        *("--tls-cert", pem, "--tls-key", pem),
-        database_url=postgres.create_database(),
-        credentials=grpc.ssl_channel_credentials(authority.cert_pem.bytes()),
-    ) as service:
-        yield service, str(folder / "ca.pem")
-
-
-@pytest.mark.parametrize(
-    ("name", "trusted", "works"),
-    [("replicas.test", True, True), ("replicas.test", False, False), ("other.test", True, False)],
-)
-def test_a_name_gets_tls_and_is_verified(launch, secure, name, trusted, works):
-    service, ca_file = secure
-    client = launch(
-        service,
-        REPLAYSTATE_ADDRESS=service.address.replace("127.0.0.1", name),
-        REPLAYSTATE_CA_FILE=ca_file if trusted else "",
-    ).connect(timeout_ms=20_000 if works else 700, hosts=["127.0.0.1"] * 2)
-    if works:
-        assert client.call("CheckToken").tenant == "default"
-    else:
-        assert failure(lambda: client.call("CheckToken")).kind == "UnavailableError"

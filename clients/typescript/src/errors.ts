@@ -60,7 +60,6 @@ const BY_CODE: Partial<Record<Code, typeof ReplayStateError>> = {
   [Code.ResourceExhausted]: LimitError,
   [Code.DataLoss]: CorruptStateError,
   [Code.Unavailable]: UnavailableError,
-  [Code.DeadlineExceeded]: DeadlineError,
 };
 const BY_REASON: Record<string, typeof ReplayStateError> = {
   LIMIT_EXCEEDED: LimitError,
@@ -72,9 +71,20 @@ const BROKEN_CONNECTION = [Code.Canceled, Code.Aborted, Code.Internal, Code.Unkn
 /** Translates a failed call's status. */
 export function fromRpc(failure: unknown): ReplayStateError {
   const cause = ConnectError.from(failure);
+  if (cause.code === Code.DeadlineExceeded) {
+    // Provider SDKs take an error that says "timed out", or whose cause does, for their own
+    // timeout, and discard it.
+    return new DeadlineError("the service did not answer in time", { code: cause.code });
+  }
   const { reason = "", metadata } = cause.findDetails(ErrorInfoSchema)[0] ?? {};
-  const code = !reason && BROKEN_CONNECTION.includes(cause.code) ? Code.Unavailable : cause.code;
+  const code = reason ? cause.code : codeWithoutReason(cause);
   const Kind = BY_REASON[reason] ?? BY_CODE[code] ?? ReplayStateError;
   const message = `${reason || Code[code]}: ${cause.rawMessage}`;
   return new Kind(message, { code, reason, metadata, cause });
+}
+
+function codeWithoutReason({ code, rawMessage }: ConnectError): Code {
+  // Connect calls a field of the wrong type an internal error, though no replica is at fault.
+  if (rawMessage.startsWith("serialize binary:")) return Code.InvalidArgument;
+  return BROKEN_CONNECTION.includes(code) ? Code.Unavailable : code;
 }

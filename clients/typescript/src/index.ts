@@ -1,5 +1,7 @@
 export { Code } from "@connectrpc/connect";
-export { type CallOptions, Client, type ClientOptions, type Prepared } from "./client.js";
+export type { Body } from "./body.js";
+export type { CallOptions } from "./caller.js";
+export { Client, type ClientOptions, type Prepared, type PrepareInput } from "./client.js";
 export {
   AuthenticationError,
   ConfigurationError,

@@ -2,6 +2,7 @@
 
 import { hash } from "node:crypto";
 import { lookup } from "node:dns/promises";
+import type { Http2Session } from "node:http2";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Client, createClient } from "@connectrpc/connect";
 import { createGrpcTransport, Http2SessionManager } from "@connectrpc/connect-node";
@@ -13,8 +14,21 @@ const RESOLVE_EVERY_MS = 10_000;
 // Calls wait this long for the first look-up, and then go to the names themselves.
 const FIRST_LOOKUP_MS = 500;
 const SHUN_FOR_MS = 5000;
+const WINDOW_BYTES = 4 * 2 ** 20;
 
 export type Stub = Client<typeof ReplayStateService>;
+
+/** No setting widens a connection's own window, which lets 64 KiB through in a round trip. */
+class WideSession extends Http2SessionManager {
+  #widened: Http2Session | undefined;
+
+  override async request(...args: Parameters<Http2SessionManager["request"]>) {
+    const stream = await super.request(...args);
+    if (stream.session !== this.#widened) stream.session?.setLocalWindowSize(WINDOW_BYTES);
+    this.#widened = stream.session;
+    return stream;
+  }
+}
 
 export class Replica {
   readonly name: string;
@@ -25,7 +39,7 @@ export class Replica {
   constructor(address: Address, host: string) {
     this.name = `${host}:${address.port}`;
     const baseUrl = `${address.tls ? "https" : "http"}://${address.host}:${address.port}`;
-    this.#session = new Http2SessionManager(
+    this.#session = new WideSession(
       baseUrl,
       // A ping ends a connection whose peer has vanished. gRPC servers allow one in five minutes.
       { connectTimeoutMs: 3000, pingIntervalMs: 300_000, pingTimeoutMs: 10_000 },
@@ -34,7 +48,7 @@ export class Replica {
         host: unbracketed(host),
         // In megabytes. Past the default of 10, Node refuses new calls while large ones are queued.
         maxSessionMemory: 1024,
-        settings: { initialWindowSize: 4 * 2 ** 20 },
+        settings: { initialWindowSize: WINDOW_BYTES },
       },
     );
     const transport = createGrpcTransport({

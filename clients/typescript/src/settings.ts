@@ -1,7 +1,8 @@
 /** Addresses, tokens and TLS, from options or the environment. */
 
+import { X509Certificate } from "node:crypto";
 import { readFileSync } from "node:fs";
-import type { ConnectionOptions } from "node:tls";
+import { type ConnectionOptions, createSecureContext } from "node:tls";
 import { ConfigurationError } from "./errors.js";
 
 const DEFAULT_PORT = 50051;
@@ -15,21 +16,39 @@ export interface Address {
   /** An IPv6 address keeps its brackets. */
   host: string;
   port: number;
-  tls: Tls | undefined;
+  tls: ConnectionOptions | undefined;
 }
 
 export function addresses(given: string | readonly string[] | undefined, tls?: Tls): Address[] {
   given ??= environment("ADDRESS") ?? `127.0.0.1:${DEFAULT_PORT}`;
   const caFile = environment("CA_FILE");
   if (caFile && !tls?.ca) tls = { ...tls, ca: read(caFile) };
+  const secure = tls && loaded(tls);
   const texts = (typeof given === "string" ? given.split(",") : given)
     .map((text) => text.trim())
     .filter(Boolean);
   if (texts.length === 0) throw new ConfigurationError("the list of addresses is empty");
-  return texts.map((text) => address(text, tls));
+  return texts.map((text) => address(text, secure));
 }
 
-function address(text: string, tls: Tls | undefined): Address {
+/** Left to the first connection, a wrong certificate would pass for an outage. */
+function loaded(tls: Tls): ConnectionOptions {
+  if (!tls.cert !== !tls.key) throw new ConfigurationError("mutual TLS needs both cert and key");
+  for (const pem of [tls.ca ?? []].flat()) {
+    try {
+      new X509Certificate(pem); // Node itself skips what it cannot read.
+    } catch (cause) {
+      throw new ConfigurationError("ca or REPLAYSTATE_CA_FILE holds no PEM certificate", { cause });
+    }
+  }
+  try {
+    return { servername: tls.servername, secureContext: createSecureContext(tls) };
+  } catch (cause) {
+    throw new ConfigurationError(`cannot use cert and key: ${(cause as Error).message}`, { cause });
+  }
+}
+
+function address(text: string, tls: ConnectionOptions | undefined): Address {
   const scheme = /^(https?):\/\//i.exec(text)?.[1]?.toLowerCase();
   // Under a scheme that it does not know, URL keeps ports 80 and 443.
   const url = URL.parse(`grpc://${scheme ? text.slice(`${scheme}://`.length) : text}`);

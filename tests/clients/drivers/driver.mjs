@@ -55,8 +55,9 @@ const operations = {
     dns.lookup = async () => hosts.map((address) => ({ address, family: 4 }));
     syncBuiltinESMExports();
   },
-  connect({ timeout_ms, resume_bytes }) {
-    client = new replaystate.Client({ timeoutMs: timeout_ms, resumeBytes: resume_bytes });
+  connect({ timeout_ms, resume_bytes, identity }) {
+    const tls = identity && { cert: identity, key: identity };
+    client = new replaystate.Client({ timeoutMs: timeout_ms, resumeBytes: resume_bytes, tls });
   },
   async call({ method, file }) {
     const { localName, input, output } = replaystate.ReplayStateService.methods.find(

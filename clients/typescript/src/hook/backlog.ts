@@ -25,18 +25,27 @@ interface Courier {
   lost(answer: Answer, cause: LossCause, error?: Error): void;
 }
 
-/** Captures that wait for the service to come back, oldest first. */
+/** The time for each try: in the background, and the last one. */
+interface Timeouts {
+  retryMs: number;
+  closeMs: number;
+}
+
+/**
+ * Captures that wait for the service to come back, oldest first. They do not keep the process
+ * alive, but get a last try when it has nothing else to do.
+ */
 export class Backlog {
   #expiries = new Map<Answer, number>();
   #bytes = 0;
   #timer: NodeJS.Timeout | undefined;
   #courier: Courier;
-  #timeoutMs: number;
+  #timeouts: Timeouts;
+  #onExit = () => this.close();
 
-  /** `timeoutMs` is for each try in the background. */
-  constructor(courier: Courier, timeoutMs: number) {
+  constructor(courier: Courier, timeouts: Timeouts) {
     this.#courier = courier;
-    this.#timeoutMs = timeoutMs;
+    this.#timeouts = timeouts;
   }
 
   add(answer: Answer): void {
@@ -44,6 +53,7 @@ export class Backlog {
       this.#courier.lost(answer, "queue_full");
       return;
     }
+    if (this.#expiries.size === 0) process.once("beforeExit", this.#onExit);
     this.#expiries.set(answer, performance.now() + RETRY_FOR_MS);
     this.#bytes += size(answer);
     this.#drop("queue_full", () => this.#expiries.size > MAX_ANSWERS || this.#bytes > MAX_BYTES);
@@ -58,8 +68,8 @@ export class Backlog {
   }
 
   /** Tries once more, and gives up on the rest. */
-  async close(timeoutMs: number): Promise<void> {
-    await this.#flushAll(timeoutMs);
+  async close(): Promise<void> {
+    await this.#flushAll(this.#timeouts.closeMs);
     this.#drop("closed", () => true);
   }
 
@@ -97,7 +107,7 @@ export class Backlog {
 
   #schedule(): void {
     this.#timer ??= setTimeout(async () => {
-      await this.#flushAll(this.#timeoutMs);
+      await this.#flushAll(this.#timeouts.retryMs);
       this.#drop("expired", (expiry) => expiry < performance.now());
       this.#timer = undefined;
       if (this.#expiries.size > 0) this.#schedule();
@@ -116,6 +126,7 @@ export class Backlog {
   #remove(answer: Answer): boolean {
     const found = this.#expiries.delete(answer);
     if (found) this.#bytes -= size(answer);
+    if (this.#expiries.size === 0) process.off("beforeExit", this.#onExit);
     return found;
   }
 }

@@ -1,9 +1,11 @@
 /** One model call: Prepare, send, then Capture or Recover. */
 
 import { buffer } from "node:stream/consumers";
+import { type Body, decode, isSame } from "../body.js";
 import { InvalidRequestError, ReplayStateError } from "../errors.js";
 import type { Step } from "./backlog.js";
 import { type Framing, framingOf } from "./framing.js";
+import { bytes, discard, rewritten, withBody } from "./messages.js";
 import type { Service } from "./service.js";
 import { chunksFrom, type Reader, readHead, relay, Transcript } from "./stream.js";
 
@@ -12,10 +14,10 @@ const NOT_ABOUT_STATE = [401, 402, 403, 407, 408, 429];
 
 export interface Call {
   step: Step;
-  body: Uint8Array;
+  body: Body;
   signed: boolean;
   signal: AbortSignal | undefined;
-  send(body: Uint8Array): Promise<Response>;
+  send(body: Body): Promise<Response>;
 }
 
 interface Outcome {
@@ -78,7 +80,7 @@ export class Exchange {
     this.#service.bypass(this.#step, "error", error);
   }
 
-  async #prepare(): Promise<Uint8Array> {
+  async #prepare(): Promise<Body> {
     const { step, body, signed, signal } = this.#call;
     if (signed) {
       const error = new InvalidRequestError("a request signed with SigV4 cannot be changed");
@@ -91,8 +93,8 @@ export class Exchange {
     return prepared && this.#enforced ? prepared.request : body;
   }
 
-  async #attempt(request: Uint8Array): Promise<Outcome> {
-    this.#originalSent ||= Buffer.compare(request, this.#call.body) === 0;
+  async #attempt(request: Body): Promise<Outcome> {
+    this.#originalSent ||= isSame(request, this.#call.body);
     const response = await this.#call.send(request);
     const { ok, status, body, headers } = response;
     if (!body) return { response };
@@ -159,29 +161,7 @@ export class Exchange {
     else if (events.length)
       ({ events } = await this.#service.captureOrFail({ ...this.#step, events }));
     if (events.length === 0) throw new ReplayStateError("the provider's stream was cut short");
-    const texts = events.map((event) => Buffer.from(event).toString());
+    const texts = events.map((event) => decode(event));
     return { response: rewritten(response, framing.encode(texts, wire)), rejection: error };
   }
-}
-
-async function discard(response: Response): Promise<void> {
-  await response.body?.cancel().catch(() => {}); // It may have broken meanwhile.
-}
-
-export async function bytes(message: Request | Response): Promise<Uint8Array> {
-  return new Uint8Array(await message.arrayBuffer());
-}
-
-function withBody(original: Response, body: Uint8Array | ReadableStream<Uint8Array>): Response {
-  return Object.defineProperties(new Response(body, original), {
-    url: { value: original.url },
-    redirected: { value: original.redirected },
-  });
-}
-
-function rewritten(original: Response, body: Uint8Array): Response {
-  const response = withBody(original, body);
-  response.headers.delete("content-encoding");
-  response.headers.set("content-length", String(body.length));
-  return response;
 }

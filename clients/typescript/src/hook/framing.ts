@@ -1,7 +1,8 @@
 /** The three ways in which providers frame a stream's JSON payloads. */
 
-import { EventStreamCodec } from "@smithy/core/event-streams";
+import { EventStreamCodec, type Message } from "@smithy/core/event-streams";
 import { createParser } from "eventsource-parser";
+import { decode } from "../body.js";
 import { Wire } from "../gen/replaystate/v1/replaystate_pb.js";
 import { DONE, parseEvent } from "./wires.js";
 
@@ -40,20 +41,23 @@ const serverSentEvents: Framing = {
 const jsonArray: Framing = {
   decoder(emit) {
     const text = new TextDecoder();
-    let [event, depth, quoted, escaped] = ["", 0, false, false];
+    let [begun, depth, quoted, escaped] = ["", 0, false, false];
     return (chunk) => {
-      for (const char of text.decode(chunk, { stream: true })) {
-        if (depth === 0 && char !== "{") continue;
-        event += char;
-        if (escaped) escaped = false;
+      const piece = text.decode(chunk, { stream: true });
+      let start = 0;
+      for (let at = 0; at < piece.length; at++) {
+        const char = piece[at];
+        if (depth === 0 && char !== "{") start = at + 1;
+        else if (escaped) escaped = false;
         else if (char === "\\") escaped = true;
         else if (char === '"') quoted = !quoted;
         else if (!quoted && char === "{") depth++;
         else if (!quoted && char === "}" && --depth === 0) {
-          emit(event);
-          event = "";
+          emit(begun + piece.slice(start, at + 1));
+          [begun, start] = ["", at + 1];
         }
       }
+      begun += piece.slice(start);
     };
   },
   encode: (events) => Buffer.from(`[${events.join(",")}]`),
@@ -64,21 +68,33 @@ const codec = new EventStreamCodec(
   (text) => Buffer.from(text),
 );
 
+const LENGTH_BYTES = 4;
+
 /** The service reads and writes each message as `{"<event type>": <payload>}`. */
+function bedrockEvent({ headers, body }: Message): string {
+  const name = (headers[":event-type"] ?? headers[":exception-type"])?.value;
+  if (name) return `{${JSON.stringify(name)}:${decode(body) || "{}"}}`;
+  // An error that the API does not model has no payload.
+  const [code, text] = [":error-code", ":error-message"].map((key) => headers[key]?.value ?? "");
+  return JSON.stringify({ unknownException: { message: `${code}: ${text}` } });
+}
+
 const awsEventStream: Framing = {
   decoder(emit) {
-    let pending = Buffer.alloc(0);
+    let chunks: Uint8Array[] = [];
+    let [held, needed] = [0, LENGTH_BYTES];
     return (chunk) => {
-      pending = Buffer.concat([pending, chunk]);
-      while (pending.length >= 4 && pending.length >= pending.readUInt32BE()) {
-        const length = pending.readUInt32BE();
-        const { headers, body } = codec.decode(pending.subarray(0, length));
-        pending = pending.subarray(length);
-        const name = (headers[":event-type"] ?? headers[":exception-type"])?.value;
-        emit(
-          `{${JSON.stringify(name ?? "unknownException")}:${Buffer.from(body).toString() || "{}"}}`,
-        );
+      chunks.push(new Uint8Array(chunk)); // The application owns the original.
+      held += chunk.length;
+      if (held < needed) return;
+      let rest = Buffer.concat(chunks);
+      for (;;) {
+        needed = rest.length < LENGTH_BYTES ? LENGTH_BYTES : rest.readUInt32BE();
+        if (rest.length < needed) break;
+        emit(bedrockEvent(codec.decode(rest.subarray(0, needed))));
+        rest = rest.subarray(needed);
       }
+      [chunks, held] = [[rest], rest.length];
     };
   },
   encode(events) {

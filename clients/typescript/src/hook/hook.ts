@@ -5,7 +5,8 @@ import { Client } from "../client.js";
 import { ConfigurationError } from "../errors.js";
 import { TargetSchema } from "../gen/replaystate/v1/replaystate_pb.js";
 import { type HookEvent, type Logger, Notifier } from "./events.js";
-import { bytes, Exchange } from "./exchange.js";
+import { Exchange } from "./exchange.js";
+import { payloadOf } from "./messages.js";
 import { MODES, type Mode, Service } from "./service.js";
 import { currentThread, THREAD_HEADER } from "./thread.js";
 import { INVOKE_MODEL, wireOf } from "./wires.js";
@@ -31,7 +32,7 @@ export interface HookOptions extends FetchOptions {
   /** Drop reasoning that cannot be restored, instead of demoting it to text. */
   neverDemote?: boolean;
   /** Asks a framework for the thread, if neither the header nor `withThread` names one. */
-  threadId?: () => string | undefined;
+  threadId?: () => string | number | undefined;
   /** Is not awaited. What it throws is logged. */
   onEvent?: (event: HookEvent) => unknown;
   /** Defaults to `console`. */
@@ -91,7 +92,7 @@ function hookedFetch(service: Service, notifier: Notifier, options: HookOptions)
     const wire = wireOf(url.pathname);
     if (!wire) return fetch(input, init);
 
-    const threadId = named || currentThread() || options.threadId?.();
+    const threadId = named || currentThread() || String(options.threadId?.() ?? "");
     const target = create(TargetSchema, { wire, url: url.origin + url.pathname, account });
     if (!threadId) {
       const advice = `no thread id: use withThread, or the header ${THREAD_HEADER}`;
@@ -99,22 +100,15 @@ function hookedFetch(service: Service, notifier: Notifier, options: HookOptions)
       return fetch(input, init);
     }
 
-    const given = init?.body;
-    const isText = typeof given === "string";
+    const step = { threadId, target, askedAt: performance.now() };
+    const { body, wrap } = await payloadOf(init?.body, request);
     headers.delete("content-length");
     return new Exchange(service, {
-      step: { threadId, target, askedAt: performance.now() },
-      body: isText
-        ? Buffer.from(given)
-        : await bytes(!given && request ? request : new Response(given)),
+      step,
+      body,
       signed: headers.get("authorization")?.startsWith("AWS4-") ?? false,
       signal: init?.signal ?? request?.signal,
-      // Wrappers that log or sign expect the kind of body that the SDK gave.
-      send: (body) => fetch(input, { ...init, headers, body: isText ? text(body) : body }),
+      send: (sent) => fetch(input, { ...init, headers, body: wrap(sent) }),
     }).run();
   };
-}
-
-function text(body: Uint8Array): string {
-  return Buffer.from(body.buffer, body.byteOffset, body.length).toString();
 }

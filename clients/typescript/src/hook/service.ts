@@ -1,7 +1,9 @@
 /** The calls that a hook makes, and what it does when they fail. */
 
 import { create } from "@bufbuild/protobuf";
-import type { CallOptions, Client, Prepared } from "../client.js";
+import { type Body, decode } from "../body.js";
+import type { CallOptions } from "../caller.js";
+import type { Client, Prepared } from "../client.js";
 import {
   AuthenticationError,
   ConfigurationError,
@@ -58,7 +60,7 @@ export class Service {
         lost: (answer, cause, error) => this.lose(answer, cause, error),
       },
       // No request waits for the queue, so a large answer may take longer there.
-      Math.max(settings.timeoutMs, client.timeoutMs),
+      { retryMs: Math.max(settings.timeoutMs, client.timeoutMs), closeMs: settings.timeoutMs },
     );
   }
 
@@ -78,7 +80,7 @@ export class Service {
   }
 
   /** Undefined for a bypass. */
-  async prepare({ threadId, target }: Step, request: Uint8Array, signal?: AbortSignal) {
+  async prepare({ threadId, target }: Step, request: Body, signal?: AbortSignal) {
     const { mode, neverDemote, timeoutMs } = this.#settings;
     const deadline = performance.now() + timeoutMs;
     const message = {
@@ -165,12 +167,12 @@ export class Service {
 
   /** An error may echo the request, and need not be JSON. Redact reads both in a string. */
   async redactError(body: Uint8Array): Promise<Uint8Array> {
-    const quoted = await this.redact(Buffer.from(JSON.stringify(Buffer.from(body).toString())));
-    return Buffer.from(JSON.parse(Buffer.from(quoted).toString()));
+    const quoted = await this.redact(Buffer.from(JSON.stringify(decode(body))));
+    return Buffer.from(JSON.parse(decode(quoted)));
   }
 
   close(): Promise<void> {
-    return this.#backlog.close(this.#settings.timeoutMs);
+    return this.#backlog.close();
   }
 
   #options(deadline = performance.now() + this.#settings.timeoutMs): CallOptions {
