@@ -26,6 +26,7 @@ _QUOTED_IN_TEXT = re.compile(
     rf"""((?:{"|".join(sorted(OPAQUE_KEYS))}){_KEY_END}b?\\*["']){_BASE64}"""
 )
 _LIST_IN_TEXT = re.compile(r"(thought_signatures\W{1,12}?\[)([^][]+)")
+_ENTRY = re.compile(rf"(?<!\\){_BASE64}")  # A run of backslashes is scanned only once.
 # google-genai and boto3 decode state, so Python prints it as a literal of raw bytes.
 _BYTES_IN_TEXT = re.compile(
     rf"""((?:{"|".join(sorted(OPAQUE_KEYS - {"data"}))}){_KEY_END}b(["']))"""
@@ -50,7 +51,7 @@ def redact_text(text: str) -> str:
     if text.isascii() and not any(map(text.lower().__contains__, _SIGNS)):
         return text
     text = _IN_CALL_ID.sub(REDACTED, text)
-    text = _LIST_IN_TEXT.sub(lambda found: found[1] + re.sub(_BASE64, REDACTED, found[2]), text)
+    text = _LIST_IN_TEXT.sub(lambda found: found[1] + _ENTRY.sub(REDACTED, found[2]), text)
     for pattern in _BYTES_IN_TEXT, _QUOTED_IN_TEXT, _BARE_IN_TEXT:
         text = pattern.sub(rf"\1{REDACTED}", text)
     return text
