@@ -4,6 +4,7 @@ import functools
 import json
 import os
 import subprocess
+import sys
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -85,6 +86,12 @@ class Rig(ExitStack):
     def peers(self):
         command = [PEERS_PYTHON, "-m", "bench.workers.peers", self.postgres.create_database()]
         return self.worker(command)
+
+    @functools.cached_property
+    def floor(self):
+        """The address of a server that does next to nothing."""
+        command = [sys.executable, "-m", "bench.workers.floor", self.postgres.create_database()]
+        return self.worker(command).ask()
 
     def new_service(self):
         """A context manager for a service on a new database."""

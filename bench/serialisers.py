@@ -1,4 +1,4 @@
-"""How an application turns its request into bytes. Both sides of a comparison use the same one."""
+"""How an application turns its request into bytes."""
 
 import json
 
@@ -10,4 +10,5 @@ def stdlib(request):
     return json.dumps(request, ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode()
 
 
-SERIALISERS = {"json": stdlib, "msgspec": msgspec.json.encode}
+# The Python client takes a dict, and serialises it with msgspec.
+SERIALISERS = {"json": stdlib, "msgspec": msgspec.json.encode, "client": lambda request: request}

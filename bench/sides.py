@@ -130,10 +130,9 @@ class Floor:
     """Serialising the history, and two calls to a server that does next to nothing. The first
     sends the whole request, or with `resumes` about one turn of it."""
 
-    def __init__(self, worker, serialiser, *, resumes):
-        self._channel = grpc.insecure_channel(worker.ask(), CHANNEL_OPTIONS)
-        self._read = self._channel.unary_unary("/floor/read")
-        self._write = self._channel.unary_unary("/floor/write")
+    def __init__(self, address, serialiser, *, resumes):
+        self._blocking = _floor_methods(grpc.insecure_channel(address, CHANNEL_OPTIONS))
+        self._address = address
         self._serialise = SERIALISERS[serialiser]
         self._sent = slice(-2_000 if resumes else 0, None)
 
@@ -141,16 +140,37 @@ class Floor:
         return Thread(turns, turns)
 
     async def run(self, threads, steps):
-        (thread,), seconds = threads, []
-        for _ in range(steps):
-            request, response = PLAIN.request(thread), PLAIN.reply(thread.turns)["response"]
+        seconds = []
+
+        async def advance(thread, read, write):
+            for _ in range(steps):
+                request, response = PLAIN.request(thread), PLAIN.reply(thread.turns)["response"]
+                started = time.perf_counter()
+                sent = self._serialise(request)[self._sent]
+                longer, echo = await read(sent), await write(response)
+                seconds.append(time.perf_counter() - started)
+                require(len(longer) == int(len(sent) * GROWTH) and echo == response, "wrong echo")
+                thread.turns += 1
+
+        if len(threads) == 1:
+            await advance(*threads, *map(_awaitable, self._blocking))
+            return Run(seconds, sum(seconds))
+        async with grpc.aio.insecure_channel(self._address, CHANNEL_OPTIONS) as channel:
+            await channel.channel_ready()
             started = time.perf_counter()
-            sent = self._serialise(request)[self._sent]
-            longer, echo = self._read(sent), self._write(response)
-            seconds.append(time.perf_counter() - started)
-            require(len(longer) == int(len(sent) * GROWTH) and echo == response, "wrong echo")
-            thread.turns += 1
-        return Run(seconds, sum(seconds))
+            await asyncio.gather(*(advance(each, *_floor_methods(channel)) for each in threads))
+            return Run(seconds, time.perf_counter() - started)
+
+
+def _floor_methods(channel):
+    return channel.unary_unary("/floor/read"), channel.unary_unary("/floor/write")
+
+
+def _awaitable(method):
+    async def call(message):
+        return method(message)
+
+    return call
 
 
 class Peer:

@@ -1,53 +1,57 @@
-"""A step on a replica that does not have the thread in its cache."""
+"""A thread's first step on a replica that has just restarted."""
 
-import asyncio
+import gc
+from collections import defaultdict
 
 from bench.report import LEGEND, Table, at_least
 from bench.sections.goals import LENGTHS
-from bench.sections.untuned import LongReasoning
-from bench.sides import Ours, Peer, Rpcs, Run, SyncCalls
-from bench.workload import require
+from bench.sides import Ours, Peer, Rpcs, SyncCalls
+from bench.timing import Samples
+from tests.support.service import wait_until
 
-_MISSES = "replaystate_cache_lookups_total"
-_CACHE_MIB = 16  # Room for the longest timed thread, but not for all the others.
-
-
-class Cold(Ours):
-    """Before each step, other threads push this one out of the replica's small cache."""
-
-    def __init__(self, replica, calls, warm_service, other_threads):
-        super().__init__(replica, calls)
-        self._replica = replica
-        self._rpcs = Rpcs(warm_service)
-        self._other_threads = other_threads
-        self.loads = 0
-
-    async def run(self, threads, steps):
-        seconds = []
-        for _ in range(steps):
-            for other in self._other_threads:
-                self._replica.inspect(other.id)
-            seconds += (await super().run(threads, 1)).steps
-            self.loads += len(self._other_threads) + 1
-        return Run(seconds, sum(seconds))
+_PEER = "EncryptedSession"
+_WARM_UP_STEPS = 20
 
 
 async def run(rig):
-    service = rig.service
-    others = [Rpcs(service).fill(LongReasoning(), 100) for _ in range(5)]
-    with rig.replica("--cache-mib", _CACHE_MIB) as replica:
-        ours = {
-            "Client, cold": Cold(replica, SyncCalls, service, others),
-            "Plain RPCs, cold": Cold(replica, Rpcs, service, others),
-        }
-        sides = ours | {"EncryptedSession": Peer(rig.peers, "EncryptedSession")}
-        results = [await rig.alternate(sides, turns, 6) for turns in LENGTHS]
-        loads = sum(side.loads for side in ours.values())
-        # The service publishes this counter a few times a second.
-        await asyncio.sleep(0.6)
-        require(replica.metric(_MISSES, result="miss") >= loads, "a cold step found its thread")
-    rows = [[name, *(each[name] for each in results)] for name in sides]
+    scale, service = rig.scale, rig.service
+    rounds = max(2, scale.rounds // 2)
+    peer = Peer(rig.peers, _PEER)
+    ours = {
+        "Client, cold": Ours(service, SyncCalls, serialiser="client"),
+        "Plain RPCs, cold": Ours(service, Rpcs),
+    }
+
+    def open_threads(side):
+        # Each round adds two turns, so the timed lengths centre on the stated ones.
+        first = {turns: max(1, scale(turns) - rounds - 1) for turns in LENGTHS}
+        return {turns: [side.open(first[turns]) for _ in range(scale.steps)] for turns in LENGTHS}
+
+    async def step_each(side, threads):
+        return [(await side.run([thread], 1)).steps[0] for thread in threads]
+
+    client = ours["Client, cold"]
+    our_threads, peer_threads = open_threads(client), open_threads(peer)
+    for turns in LENGTHS:  # The client now holds resume points, which will miss.
+        await step_each(client, our_threads[turns])
+        await step_each(peer, peer_threads[turns])
+    gc.freeze()
+
+    samples = defaultdict(Samples)
+    for name, side in [*ours.items()] * rounds:
+        service.restart()
+        await side.run([side.open(1)], scale(_WARM_UP_STEPS))
+        for turns in LENGTHS:
+            samples[name, turns].rounds.append(await step_each(side, our_threads[turns]))
+            samples[_PEER, turns].rounds.append(await step_each(peer, peer_threads[turns]))
+        wait_until(lambda: _misses(service) > len(LENGTHS) * scale.steps, 5)
+
+    rows = [[name, *(samples[name, turns] for turns in LENGTHS)] for name in (*ours, _PEER)]
     for name in ours:
-        ratios = [each["EncryptedSession"].median / each[name].median for each in results]
-        rows.append([f"EncryptedSession over {name}", *(at_least(each, 1) for each in ratios)])
+        ratios = [samples[_PEER, turns].median / samples[name, turns].median for turns in LENGTHS]
+        rows.append([f"{_PEER} over {name}", *(at_least(each, 1) for each in ratios)])
     yield Table(f"A cold cache, {LEGEND}", ["Turns", *LENGTHS], rows)
+
+
+def _misses(service):
+    return service.metric("replaystate_cache_lookups_total", result="miss")

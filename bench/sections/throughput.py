@@ -7,7 +7,7 @@ from collections import Counter
 import psutil
 
 from bench.report import Table, at_least
-from bench.sides import AsyncCalls, Ours, Peer
+from bench.sides import AsyncCalls, Floor, Ours, Peer
 from bench.timing import Samples, rotated, spread
 from tests.support.postgres import sql
 
@@ -19,7 +19,8 @@ GOAL = 4
 async def run(rig):
     scale = rig.scale
     sides = {
-        "AsyncClient": Ours(rig.service, AsyncCalls),
+        "AsyncClient": Ours(rig.service, AsyncCalls, serialiser="client"),
+        "Floor for a client": Floor(rig.floor, "msgspec", resumes=True),
         "EncryptedSession": Peer(rig.peers, "EncryptedSession"),
         "SQLAlchemySession, not encrypted": Peer(rig.peers, "SQLAlchemySession"),
     }

@@ -14,8 +14,12 @@ GROWTH = 2.3
 _STORED_BYTES = 2_800  # About the size of a turn's record.
 
 
+async def _keep_session(_):
+    """The pool's own reset would cost a round trip."""
+
+
 async def main(url):
-    database = await asyncpg.connect(url)
+    database = await asyncpg.create_pool(url, reset=_keep_session)
     await database.execute("CREATE TABLE turns (id serial PRIMARY KEY, blob bytea)")
     await database.execute("ALTER TABLE turns ALTER blob SET STORAGE PLAIN")
 

@@ -1,12 +1,11 @@
 """Encrypted, multi-tenant storage of threads in Postgres. It knows no provider.
 
     async with open_store(settings, new_view=MyIndex) as store:
-        tenant = (await store.authenticate(token, timeout)).tenant
-        async with store.threads.open(tenant, "thread-1", timeout) as thread:
+        tenant = (await store.authenticate(token)).tenant
+        async with store.threads.open(tenant, "thread-1") as thread:
             index, prepared_at = thread.view, thread.now
         await store.threads.append(
-            tenant, "thread-1", timeout,
-            payload=payload, identity=identity, lookup=lookup, prepared_at=prepared_at,
+            tenant, "thread-1", payload=payload, identity=id, lookup=lookup, prepared_at=prepared_at
         )
 
 `open_admin` manages tenants, tokens and keys. Every error is a `StorageError`.
@@ -17,7 +16,6 @@ from replaystate_storage.admin.tenants import Policy, PolicyChanges
 from replaystate_storage.errors import (
     ConfigurationError,
     DataLossError,
-    DeadlineError,
     InvalidReceiptError,
     InvalidTokenError,
     LimitError,
@@ -44,7 +42,6 @@ __all__ = [
     "Admin",
     "ConfigurationError",
     "DataLossError",
-    "DeadlineError",
     "FileKeyring",
     "Grant",
     "InvalidReceiptError",

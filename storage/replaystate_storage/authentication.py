@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from cachetools import LRUCache
 
-from replaystate_storage.database import Database, deadline
+from replaystate_storage.database import Database
 from replaystate_storage.errors import InvalidTokenError
 from replaystate_storage.keyring import Keyring
 from replaystate_storage.sql import SQL
@@ -35,7 +35,7 @@ def token_id(token: str) -> str | None:
 
 def token_hash(token: str) -> bytes:
     """A token has 256 random bits, so a fast hash is enough."""
-    return hashlib.sha256(token.encode()).digest()
+    return hashlib.sha256(token.encode(errors="replace")).digest()
 
 
 @dataclass(slots=True)
@@ -55,16 +55,16 @@ class Authenticator:
         # However many made-up tokens arrive, they occupy two connections.
         self._first_sights = asyncio.Semaphore(2)
 
-    async def authenticate(self, token: str, timeout_seconds: float | None) -> Grant:
+    async def authenticate(self, token: str) -> Grant:
         token = token.strip()
-        if token_id(token) is None:
-            raise InvalidTokenError
         hashed = token_hash(token)
         known = self._known.get(hashed)
         if known and time.monotonic() < known.trusted_until:
             return known.grant
+        if token_id(token) is None:
+            raise InvalidTokenError
         self._refuse_again(hashed)
-        async with deadline(timeout_seconds), known.refreshing if known else self._first_sights:
+        async with known.refreshing if known else self._first_sights:
             known = self._known.get(hashed)
             if not known or time.monotonic() >= known.trusted_until:
                 self._refuse_again(hashed)

@@ -10,7 +10,7 @@ class UnavailableError(StorageError):
 
 
 class DeadlineError(StorageError):
-    """The caller's time ran out, and its statement was cancelled. A write may have committed."""
+    """A background job's time ran out, and its statement was cancelled."""
 
 
 class DataLossError(StorageError):

@@ -13,7 +13,7 @@ from replaystate_storage.files import (
     make_private_directory,
     write_secret,
 )
-from replaystate_storage.sealing import KEY_BYTES, DerivingKey, derive, new_key
+from replaystate_storage.sealing import KEY_BYTES, DerivingKey, DigestKey, new_key
 
 
 class Keyring(Protocol):
@@ -120,4 +120,4 @@ class FileKeyring:
 
 
 def _id_of(key: bytes) -> str:
-    return derive(key, b"key id")[:8].hex()
+    return DigestKey(key).derive(b"key id")[:8].hex()

@@ -1,10 +1,11 @@
 """Authenticated encryption and keyed digests. Callers never pick a nonce."""
 
-import hmac
 import os
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.hmac import HMAC
 
 KEY_BYTES = 32
 FORMAT = b"\x01"
@@ -22,9 +23,19 @@ def new_key() -> bytes:
     return os.urandom(KEY_BYTES)
 
 
-def derive(key: bytes, purpose: bytes, data: bytes = b"") -> bytes:
-    """HMAC-SHA-256 of `data`, independent for each `purpose`. Serves as a digest or as a key."""
-    return hmac.digest(key, b"%b\0%b" % (purpose, data), "sha256")
+class DigestKey:
+    """HMAC-SHA-256, keyed once. A result serves as a digest or as a key."""
+
+    __slots__ = ("_keyed",)
+
+    def __init__(self, key: bytes) -> None:
+        self._keyed = HMAC(key, SHA256())
+
+    def derive(self, purpose: bytes, data: bytes = b"") -> bytes:
+        """Independent for each `purpose`."""
+        mac = self._keyed.copy()
+        mac.update(b"%b\0%b" % (purpose, data))
+        return mac.finalize()
 
 
 class SealingKey:
@@ -53,7 +64,7 @@ class DerivingKey:
     _NONCE = bytes(_NONCE_BYTES)  # Each derived key seals once.
 
     def __init__(self, key: bytes) -> None:
-        self._key = key
+        self._key = DigestKey(key)
 
     def seal(self, plaintext: bytes, context: bytes) -> bytes:
         salt = os.urandom(_SALT_BYTES)
@@ -64,7 +75,7 @@ class DerivingKey:
         return _decrypt(self._cipher(salt), self._NONCE, ciphertext, context)
 
     def _cipher(self, salt: bytes) -> AESGCM:
-        return AESGCM(derive(self._key, b"blob", salt))
+        return AESGCM(self._key.derive(b"blob", salt))
 
 
 def _split(blob: bytes, header_bytes: int) -> tuple[bytes, memoryview]:

@@ -44,14 +44,14 @@ class Store(Generic[V]):
         self._database = database
         self._authenticator = Authenticator(database, keyring)
 
-    async def authenticate(self, token: str, timeout_seconds: float | None = None) -> Grant:
+    async def authenticate(self, token: str) -> Grant:
         """Say what a token allows, or raise `InvalidTokenError`.
 
-        The answer is reused for two seconds. Also raises `UnavailableError`, `DeadlineError`,
-        `DataLossError` if the tenant's key is damaged, and `WrongKeyError` if this replica's
-        keyring lacks the root key that wraps it.
+        The answer is reused for two seconds. Also raises `UnavailableError`, `DataLossError` if the
+        tenant's key is damaged, and `WrongKeyError` if this replica's keyring lacks the root key
+        that wraps it.
         """
-        return await self._authenticator.authenticate(token, timeout_seconds)
+        return await self._authenticator.authenticate(token)
 
     @property
     def is_healthy(self) -> bool:
@@ -59,14 +59,14 @@ class Store(Generic[V]):
         return self.upkeep.is_healthy
 
     def stats(self) -> Stats:
-        """Does no I/O, and may be called from any thread."""
+        """Does no I/O."""
         counters = self.threads.counters
         return Stats(
             stored_bytes=self.upkeep.stored_bytes,
             purge_lag_seconds=self.upkeep.purge_lag_seconds,
             purged_threads_total=self.upkeep.purged_threads,
             damaged_records_total=counters.damaged_records,
-            cache_bytes=counters.cache_bytes,
+            cache_bytes=self.threads.cache_bytes,
             cache_budget_bytes=self.threads.cache_budget_bytes,
             cache_hits_total=counters.cache_hits,
             cache_misses_total=counters.cache_misses,

@@ -10,7 +10,7 @@ from asyncpg import Record
 
 from replaystate_storage.errors import DataLossError, InvalidReceiptError
 from replaystate_storage.keyring import Keyring
-from replaystate_storage.sealing import BrokenSealError, DerivingKey, derive
+from replaystate_storage.sealing import BrokenSealError, DerivingKey, DigestKey
 
 DIGEST_BYTES = 16
 
@@ -46,16 +46,17 @@ class TenantKeys:
 
     def __init__(self, tenant_id: UUID, secret: bytes) -> None:
         self.tenant_id = tenant_id
-        self.thread_keys = DerivingKey(derive(secret, b"thread keys"))
-        self.receipts = DerivingKey(derive(secret, b"receipts"))
-        self._digests = derive(secret, b"digests")
+        derive = DigestKey(secret).derive
+        self.thread_keys = DerivingKey(derive(b"thread keys"))
+        self.receipts = DerivingKey(derive(b"receipts"))
+        self._digests = DigestKey(derive(b"digests"))
 
     @classmethod
     async def unwrap(cls, keyring: Keyring, row: Record) -> Self:
         return cls(row["id"], await unwrap_secret(keyring, row))
 
     def digest(self, purpose: bytes, data: bytes) -> bytes:
-        return derive(self._digests, purpose, data)[:DIGEST_BYTES]
+        return self._digests.derive(purpose, data)[:DIGEST_BYTES]
 
     def thread_digest(self, thread_id: str) -> bytes:
         """What stands for a thread id in the database."""

@@ -28,6 +28,8 @@ _PAGE_RECORDS = 250
 _PAGE_BYTES = 2 << 20
 # A repair or a restore may mend a record and leave the thread's version as it was.
 _RECHECK_DAMAGE_SECONDS = 10
+_CREATE = SQL["create_head"] + SQL["store_record"], TOMBSTONE_LIFETIME
+_ADVANCE = SQL["advance_head"] + SQL["store_record"], USE_PRECISION
 
 
 class View(Protocol):
@@ -49,7 +51,6 @@ V = TypeVar("V", bound=View)
 
 @dataclass(slots=True)
 class Counters:
-    cache_bytes: int = 0
     cache_hits: int = 0
     cache_misses: int = 0
     damaged_records: int = 0
@@ -103,6 +104,13 @@ class ThreadState(Generic[V]):
         if self._damaged_at and time.monotonic() - self._damaged_at > _RECHECK_DAMAGE_SECONDS:
             self.drop_view()
         cached = self.view
+        if cached is not None and self._viewed_version is not None:
+            rows = await self._database.fetch(
+                SQL["check_version"], *self.address, self._viewed_version
+            )
+            if rows:
+                self._counters.cache_hits += 1
+                return cached, rows[0]["now"], rows[0]["used_at"]
         row = await self._load_page()
         if self._viewed_records < _Head.of(row).record_count:
             if long_loads.locked() and self.view is not cached:
@@ -177,8 +185,9 @@ class ThreadState(Generic[V]):
         lookup = self._cipher.lookup(after.record_count, lookup)
         context = self._cipher.context(after.record_count, identity, lookup)
         blob = self._unwrap(wrapped_key).seal(payload, context)
+        statement, period = _CREATE if head.version is None else _ADVANCE
         rows = await self._database.fetch(
-            SQL["append_record"],
+            statement,
             *self.address,
             head.version,
             after.version,
@@ -188,8 +197,7 @@ class ThreadState(Generic[V]):
             lookup,
             blob,
             prepared_at,
-            TOMBSTONE_LIFETIME,
-            USE_PRECISION,
+            period,
         )
         if not rows:
             return False

@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 
 from cachetools import TTLCache
 
-from replaystate_storage.database import Database, deadline
+from replaystate_storage.database import Database
 from replaystate_storage.retention import USE_PRECISION, erase, new_version
 from replaystate_storage.sql import SQL
 from replaystate_storage.tenant import Tenant
@@ -22,11 +22,12 @@ _ENTRY_BYTES = 2_500  # A cached thread's own objects and cipher, without its vi
 _CACHE_IDLE_SECONDS = 3_600  # So that what another replica erased does not linger in this one.
 _LONG_LOADS_PER_TENANT = 2
 _NOTE_BATCH = 500
+_USE_PRECISION_MICROS = USE_PRECISION // timedelta(microseconds=1)
 
 _Address = tuple[UUID, bytes]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class OpenThread(Generic[V]):
     """A thread that this task alone may use, until its `async with` block ends."""
 
@@ -37,7 +38,7 @@ class OpenThread(Generic[V]):
 
 
 class Threads(Generic[V]):
-    """Any method may raise `UnavailableError`, or `DeadlineError` after `timeout_seconds`."""
+    """Any method may raise `UnavailableError`. Cancelling one ends its statement in Postgres."""
 
     def __init__(self, database: Database, new_view: Callable[[], V], cache_bytes: int) -> None:
         self.counters = Counters()
@@ -54,38 +55,41 @@ class Threads(Generic[V]):
             lambda: asyncio.Semaphore(_LONG_LOADS_PER_TENANT)
         )
 
+    @property
+    def cache_bytes(self) -> int:
+        return int(self._cache.currsize)
+
     @asynccontextmanager
-    async def open(
-        self, tenant: Tenant, thread_id: str, timeout_seconds: float | None = None
-    ) -> AsyncIterator[OpenThread[V]]:
+    async def open(self, tenant: Tenant, thread_id: str) -> AsyncIterator[OpenThread[V]]:
         """Lock a thread on this replica and bring its view up to date. Stores nothing.
 
-        An unknown thread has an empty view. The timeout covers the opening, not the block. The
-        block may hand the view to a worker thread: if it is cancelled, the view is never used
-        again. Raises `DataLossError` if the thread's key fails to open.
+        An unknown thread has an empty view. The block may hand the view to a worker thread: if it
+        is cancelled, the view is never used again. Raises `DataLossError` if the thread's key fails
+        to open.
         """
         state = self._state(tenant, thread_id)
-        async with deadline(timeout_seconds):
-            view, now = await self._lock_and_load(tenant, state)
+        await state.lock.acquire()
         try:
-            yield OpenThread(view, now)
-        except (asyncio.CancelledError, TimeoutError):
-            state.drop_view()
-            raise
+            view, now, used_at = await state.load(self._long_loads[tenant.id])
+            if used_at and now - used_at > _USE_PRECISION_MICROS:
+                await self._note_use(tenant, state, timedelta(microseconds=now - used_at))
+            try:
+                yield OpenThread(view, now)
+            except (asyncio.CancelledError, TimeoutError):
+                state.drop_view()
+                raise
         finally:
             self._release(state)
 
-    async def now(self, timeout_seconds: float | None = None) -> int:
+    async def now(self) -> int:
         """The clock of `OpenThread.now`, without reading a thread."""
-        async with deadline(timeout_seconds):
-            (row,) = await self._database.fetch(SQL["read_clock"])
+        (row,) = await self._database.fetch(SQL["read_clock"])
         return int(row["now"])
 
     async def append(
         self,
         tenant: Tenant,
         thread_id: str,
-        timeout_seconds: float | None = None,
         *,
         payload: bytes,
         identity: bytes,
@@ -99,22 +103,19 @@ class Threads(Generic[V]):
         raises `LimitError`, `DataLossError`, and `InvalidTokenError` if the tenant is gone.
         """
         state = self._state(tenant, thread_id)
-        async with deadline(timeout_seconds):
-            await state.lock.acquire()
-            try:
-                return await state.append(tenant, payload, identity, lookup, prepared_at)
-            finally:
-                self._release(state)
+        await state.lock.acquire()
+        try:
+            return await state.append(tenant, payload, identity, lookup, prepared_at)
+        finally:
+            self._release(state)
 
-    async def delete(
-        self, tenant: Tenant, thread_id: str, timeout_seconds: float | None = None, *, actor: str
-    ) -> None:
+    async def delete(self, tenant: Tenant, thread_id: str, *, actor: str) -> None:
         """Erase a thread's records and key, even if damaged or unknown, and leave a tombstone.
 
         `actor` goes to the audit log; for a call it is `Grant.actor`.
         """
         address = tenant_id, thread = tenant.id, tenant.keys.thread_digest(thread_id)
-        async with deadline(timeout_seconds), self._database.transaction() as connection:
+        async with self._database.transaction() as connection:
             await connection.execute(SQL["mark_deleted"], *address, new_version())
             await erase(connection, tenant_id, [thread])
             await connection.execute(
@@ -123,11 +124,10 @@ class Threads(Generic[V]):
             # Again, to cover receipts that were issued while the records were being erased.
             await connection.execute(SQL["mark_deleted"], *address, new_version())
         self._cache.pop(address, None)
-        self._measure_cache()
 
     async def note_uses(self) -> None:
         """Write down which threads were read. A use that is lost here is noted by the next one."""
-        self._measure_cache()
+        self._cache.expire()
         uses, self._unnoted_uses = self._unnoted_uses, defaultdict(set)
         for tenant_id, unordered in uses.items():
             threads = list(unordered)
@@ -143,22 +143,13 @@ class Threads(Generic[V]):
             self._states[state.address] = state
         return state
 
-    async def _lock_and_load(self, tenant: Tenant, state: ThreadState[V]) -> tuple[V, int]:
-        await state.lock.acquire()
-        try:
-            view, now, used_at = await state.load(self._long_loads[tenant.id])
-            idle = timedelta(microseconds=now - (used_at or now))
-            if idle > USE_PRECISION:
-                _, thread = state.address
-                if tenant.retention and idle > tenant.retention - USE_PRECISION:
-                    # So near its end, a purge could come before the background note.
-                    await self._database.fetch(SQL["note_use"], tenant.id, [thread])
-                else:
-                    self._unnoted_uses[tenant.id].add(thread)
-        except BaseException:
-            self._release(state)
-            raise
-        return view, now
+    async def _note_use(self, tenant: Tenant, state: ThreadState[V], idle: timedelta) -> None:
+        _, thread = state.address
+        if tenant.retention and idle > tenant.retention - USE_PRECISION:
+            # So near its end, a purge could come before the background note.
+            await self._database.fetch(SQL["note_use"], tenant.id, [thread])
+        else:
+            self._unnoted_uses[tenant.id].add(thread)
 
     def _release(self, state: ThreadState[V]) -> None:
         state.lock.release()
@@ -166,11 +157,6 @@ class Threads(Generic[V]):
             self._cache[state.address] = state
         except ValueError:  # Larger than the whole cache.
             self._cache.pop(state.address, None)
-        self._measure_cache()
-
-    def _measure_cache(self) -> None:
-        """This also drops what has expired, so other threads read the counters instead."""
-        self.counters.cache_bytes = int(self._cache.currsize)
 
 
 def _weigh(state: ThreadState[V]) -> int:

@@ -3,6 +3,7 @@
 from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import asdict
 
 from replaystate.replay import Action, Outcome, Reason, Repair, RepairKind
 from replaystate.rpc.replies import prepare_reply
@@ -14,11 +15,13 @@ from replaystate.v1 import replaystate_pb2 as pb
 def test_every_outcome_and_repair_arrives_in_order(count, new):
     outcomes = [Outcome(Action.DEMOTED, Reason.NO_BLOB, n, n == new) for n in range(count)]
     repairs = [Repair(RepairKind.SENTINEL, n) for n in range(count)]
-    prepared = SimpleNamespace(request=b"{}", outcomes=outcomes, repairs=repairs, resume_points=[])
+    prepared = SimpleNamespace(
+        request=[b"{", b"}"], outcomes=outcomes, repairs=repairs, resume_points=[]
+    )
     reply = pb.PrepareResponse.FromString(prepare_reply(prepared, b"receipt", observed=False))
     assert reply == pb.PrepareResponse(
         request=b"{}",
         receipt=b"receipt",
-        outcomes=[each._asdict() for each in outcomes],
-        repairs=[each._asdict() for each in repairs],
+        outcomes=[asdict(each) for each in outcomes],
+        repairs=[asdict(each) for each in repairs],
     )

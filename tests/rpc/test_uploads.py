@@ -24,7 +24,7 @@ async def test_every_place_comes_back_however_its_read_ends(monkeypatch):
     monkeypatch.setattr(uploads, "SLOW_SECONDS", 0.01)
     tenant, never = Uploads(), asyncio.Event().wait
     for _ in range(2):
-        reads = (tenant.receive(never, accept, 30) for _ in range(SLOW_PLACES + PLACES))
+        reads = (tenant.receive(never, accept) for _ in range(SLOW_PLACES + PLACES))
         calls = list(map(asyncio.create_task, reads))
         await asyncio.wait(calls[SLOW_PLACES:])
         for call in calls:
@@ -33,17 +33,17 @@ async def test_every_place_comes_back_however_its_read_ends(monkeypatch):
         assert ends == {asyncio.CancelledError: SLOW_PLACES, Refusal: PLACES}
         for _ in range(PLACES):
             with pytest.raises(TimeoutError):
-                await tenant.receive(never, accept, 0)
+                await asyncio.wait_for(tenant.receive(never, accept), 0.001)
             with pytest.raises(Refusal):
-                await tenant.receive(arrived, refuse, 30)
+                await tenant.receive(arrived, refuse)
 
 
 async def test_refused_messages_keep_their_places_for_a_while(monkeypatch):
     monkeypatch.setattr(uploads, "REFUSED_BYTES_PER_SECOND", 0.01)
     tenant = Uploads()
     for _ in range(PLACES):
-        assert await tenant.receive(arrived, accept, 30) == b"message"
+        assert await tenant.receive(arrived, accept) == b"message"
         with pytest.raises(Refusal):
-            await tenant.receive(arrived, refuse, 30)
+            await tenant.receive(arrived, refuse)
     with pytest.raises(TimeoutError):
-        await tenant.receive(arrived, accept, 0.05)
+        await asyncio.wait_for(tenant.receive(arrived, accept), 0.05)

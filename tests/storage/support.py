@@ -31,8 +31,8 @@ class Replica:
     async def using(self, token):
         return Replica(self.store, (await self.store.authenticate(token)).tenant)
 
-    def open(self, thread="t", timeout_seconds=30):
-        return self.store.threads.open(self.tenant, thread, timeout_seconds)
+    def open(self, thread="t"):
+        return self.store.threads.open(self.tenant, thread)
 
     async def view(self, thread="t"):
         async with self.open(thread) as opened:
@@ -45,19 +45,17 @@ class Replica:
         async with self.open(thread) as opened:
             return opened.now
 
-    async def append(self, payload, thread="t", timeout_seconds=30, **options):
+    async def append(self, payload, thread="t", **options):
         """A payload is its own identity and lookup, unless `options` say otherwise."""
         options = {"identity": payload, "lookup": payload} | options
-        return await self.store.threads.append(
-            self.tenant, thread, timeout_seconds, payload=payload, **options
-        )
+        return await self.store.threads.append(self.tenant, thread, payload=payload, **options)
 
     async def fill(self, *payloads, thread="t"):
         for payload in payloads:
             assert await self.append(payload, thread)
 
     async def delete(self, thread="t"):
-        await self.store.threads.delete(self.tenant, thread, 30, actor="test")
+        await self.store.threads.delete(self.tenant, thread, actor="test")
 
     def digest(self, thread="t"):
         return self.tenant.keys.thread_digest(thread)

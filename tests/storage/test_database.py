@@ -9,7 +9,6 @@ import pytest
 
 from replaystate_storage import (
     ConfigurationError,
-    DeadlineError,
     UnavailableError,
     database,
     open_admin,
@@ -50,10 +49,10 @@ async def test_a_deadline_cancels_the_statement_in_postgres(start, database_url)
     blocker = await asyncpg.connect(database_url)
     await blocker.execute("BEGIN; SELECT FROM replaystate.threads FOR UPDATE")
     for call in (
-        replica.append(b"late", timeout_seconds=0.1),
-        replica.store.threads.delete(replica.tenant, "t", 0.1, actor="test"),
+        asyncio.wait_for(replica.append(b"late"), 0.1),
+        asyncio.wait_for(replica.delete("t"), 0.1),
     ):
-        with pytest.raises(DeadlineError):
+        with pytest.raises(TimeoutError):
             await call
         await eventually(lambda: not sql(database_url, blocked))
     await blocker.close()
@@ -68,8 +67,8 @@ async def test_a_silent_postgres_fails_calls_at_once_until_it_answers(start, mon
         with monkeypatch.context() as patch:
             patch.setattr(database, "PING_SECONDS", 0.05)
             relay.flowing.clear()
-            with pytest.raises(DeadlineError):
-                await replica.append(b"b", timeout_seconds=0.05)
+            with pytest.raises(TimeoutError):
+                await asyncio.wait_for(replica.append(b"b"), 0.05)
             await eventually(lambda: not replica.store.is_healthy)
         with pytest.raises(UnavailableError):
             await replica.read()
@@ -115,11 +114,11 @@ async def test_calls_cancelled_at_any_moment_leak_no_connection_or_lock(start):
     for step in range(60):
         seconds = step / 20_000
         results = await asyncio.gather(
-            replica.append(b"%d" % step, timeout_seconds=seconds),
-            replica.store.threads.delete(replica.tenant, "u", seconds, actor="test"),
+            asyncio.wait_for(replica.append(b"%d" % step), seconds),
+            asyncio.wait_for(replica.delete("u"), seconds),
             return_exceptions=True,
         )
-        assert all(r in (True, None) or isinstance(r, DeadlineError) for r in results), results
+        assert all(r in (True, None) or isinstance(r, TimeoutError) for r in results), results
         await replica.append(b"%d" % step)
     await replica.delete("u")
     assert await (await start()).read() == [b"%d" % step for step in range(60)]
@@ -133,11 +132,11 @@ async def test_a_plan_made_on_a_small_table_does_not_read_a_long_thread(one, dat
     connection = await asyncpg.connect(database_url)
     await database._plan_for_growth(connection)
     await connection.execute("SET plan_cache_mode = force_generic_plan")
-    for name, parameters, index in [
-        ("read_thread", 6, "records_pkey"),
-        ("append_record", 12, "records_by_identity"),
+    for name, statement, parameters, index in [
+        ("read", SQL["read_thread"], 6, "records_pkey"),
+        ("append", SQL["advance_head"] + SQL["store_record"], 11, "records_by_identity"),
     ]:
-        await connection.execute(f"PREPARE {name} AS {SQL[name]}")
+        await connection.execute(f"PREPARE {name} AS {statement}")
         rows = await connection.fetch(f"EXPLAIN EXECUTE {name}({','.join(['NULL'] * parameters)})")
         scans = [line for (line,) in rows if " on records" in line and "Scan" in line]
         assert scans and all(f"using {index}" in line for line in scans)

@@ -7,7 +7,6 @@ import pytest
 
 from replaystate_storage import (
     MAX_RECORDS,
-    DeadlineError,
     InvalidReceiptError,
     LimitError,
     ThreadDeletedError,
@@ -160,8 +159,8 @@ async def test_a_thread_stays_in_one_tenant(one, admin):
 async def test_one_task_at_a_time_has_a_thread_even_if_it_is_not_cached(start):
     replica = await start(cache_bytes=0)
     async with replica.open() as thread:
-        with pytest.raises(DeadlineError):
-            await replica.append(b"waits", timeout_seconds=0.05)
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(replica.append(b"waits"), 0.05)
         await replica.fill(b"free", thread="other")
         assert thread.view.records == []
     await replica.fill(b"after")

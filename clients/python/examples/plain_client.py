@@ -23,9 +23,9 @@ answer = {
 }
 
 with Client() as client:
-    prepared = client.prepare("example", target, json.dumps(request).encode())
+    prepared = client.prepare("example", target, request)
     captured = client.capture(
-        "example", target, json.dumps(answer).encode(), receipt=prepared.receipt
+        "example", target, answer, receipt=prepared.receipt
     )
 
     # The history holds the answer without its state, and Prepare puts that back.
@@ -33,5 +33,5 @@ with Client() as client:
         {"role": "assistant", "content": json.loads(captured.response)["content"]},
         {"role": "user", "content": "And 97?"},
     ]
-    prepared = client.prepare("example", target, json.dumps(request).encode())
+    prepared = client.prepare("example", target, request)
     print("restored:", json.loads(prepared.request)["messages"][1]["content"][0]["thinking"])

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from google.protobuf.message import Message
 
+from ._bodies import Body, as_bytes
 from ._connection import Connection
 from ._io import Io
 from ._resume import Key, Point, Step
@@ -46,7 +47,7 @@ class Calls:
         self,
         thread_id: str,
         target: pb.Target,
-        request: bytes,
+        request: Body,
         *,
         keep_unknown_state: bool = False,
         observe: bool = False,
@@ -55,13 +56,13 @@ class Calls:
         client_report: pb.ClientReport | None = None,
         timeout: float | None = None,
     ) -> Prepared:
-        """Call before each model call, with the provider request's body.
+        """Call before each model call, with the provider request's body, as bytes or as a dict.
 
         Only the part that differs from the thread's last request travels, if the replica can
         resume. The result is the same either way. A `dry_run` only shows what would be sent.
         """
         deadline, memory = self._deadline(timeout), self._connection._memory
-        request = request if isinstance(request, bytes) else bytes(memoryview(request))
+        request = as_bytes(request)
         message = pb.PrepareRequest(
             thread_id=thread_id,
             target=target,
@@ -94,9 +95,9 @@ class Calls:
         self,
         thread_id: str,
         target: pb.Target,
-        response: bytes = b"",
+        response: Body = b"",
         *,
-        events: Iterable[bytes] = (),
+        events: Iterable[Body] = (),
         receipt: bytes = b"",
         age_ms: int = 0,
         return_events: bool = False,
@@ -112,8 +113,8 @@ class Calls:
             thread_id=thread_id,
             target=target,
             receipt=receipt,
-            response=response,
-            events=events,
+            response=as_bytes(response),
+            events=map(as_bytes, events),
             return_events=return_events,
             client_report=client_report,
         )
@@ -150,7 +151,7 @@ class Calls:
     async def route(
         self,
         thread_id: str,
-        request: bytes,
+        request: Body,
         candidates: Iterable[pb.Target],
         *,
         wire: pb.Wire.ValueType = pb.WIRE_UNSPECIFIED,
@@ -158,7 +159,7 @@ class Calls:
     ) -> pb.RouteResponse:
         """Says which candidate must continue an open tool loop, if `HasField("pinned")`."""
         message = pb.RouteRequest(
-            thread_id=thread_id, wire=wire, request=request, candidates=candidates
+            thread_id=thread_id, wire=wire, request=as_bytes(request), candidates=candidates
         )
         reply = await self._call("Route", message, self._deadline(timeout))
         return pb.RouteResponse.FromString(reply)
@@ -166,21 +167,21 @@ class Calls:
     async def correct(
         self,
         wire: pb.Wire.ValueType,
-        response: bytes,
+        response: Body,
         *,
         kind: pb.CorrectionKind.ValueType,
         message: str,
         tool_name: str = "",
-        arguments: bytes = b"",
+        arguments: Body = b"",
         timeout: float | None = None,
     ) -> list[bytes]:
         """Returns the items to append after a text answer where a tool call was required."""
         correction = pb.CorrectRequest(
             wire=wire,
-            response=response,
+            response=as_bytes(response),
             kind=kind,
             tool_name=tool_name,
-            arguments=arguments,
+            arguments=as_bytes(arguments),
             message=message,
         )
         reply = await self._call("Correct", correction, self._deadline(timeout))
@@ -200,9 +201,10 @@ class Calls:
         message = pb.DeleteThreadRequest(thread_id=thread_id)
         await self._call("DeleteThread", message, self._deadline(timeout))
 
-    async def redact(self, json: bytes, *, timeout: float | None = None) -> bytes:
+    async def redact(self, json: Body, *, timeout: float | None = None) -> bytes:
         """Returns any provider JSON without its opaque state, so that it can be logged."""
-        reply = await self._call("Redact", pb.RedactRequest(json=json), self._deadline(timeout))
+        message = pb.RedactRequest(json=as_bytes(json))
+        reply = await self._call("Redact", message, self._deadline(timeout))
         return pb.RedactResponse.FromString(reply).json
 
     async def check_token(self, *, timeout: float | None = None) -> pb.CheckTokenResponse:

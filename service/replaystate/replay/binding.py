@@ -1,9 +1,11 @@
 """Claude's prefix binding: digests exactly what the provider checks a thinking block against."""
 
 from collections.abc import Iterable
-from copy import copy
 from hashlib import sha256
 from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from replaystate.replay.records import Turn
 from replaystate.wires import digests
@@ -33,19 +35,20 @@ class Setting(NamedTuple):
         return cls(digests.digest(canonical(_bound([preamble.system, loaded], {}))), deferred)
 
 
-class Binding:
+class Binding(Struct, gc=False):
     """Follows the content and the thinking of a request, as they are sent."""
 
-    def __init__(self, setting: Setting) -> None:
-        self._setting = setting
-        self._content = sha256(setting.digest)
-        self.last_thinking = b""
-        self.compaction = b""  # The last summary that the provider wrote.
+    _setting: Setting
+    _content: digests.Hasher
+    last_thinking: bytes = b""
+    compaction: bytes = b""  # The last summary that the provider wrote.
+
+    @classmethod
+    def empty(cls, setting: Setting) -> "Binding":
+        return cls(setting, sha256(setting.digest))
 
     def copy(self) -> "Binding":
-        twin = copy(self)
-        twin._content = self._content.copy()
-        return twin
+        return replace(self, _content=self._content.copy())
 
     @property
     def prefix(self) -> bytes:

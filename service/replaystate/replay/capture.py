@@ -3,7 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from replaystate.replay import derived
 from replaystate.replay.binding import lead_of
@@ -34,14 +35,13 @@ _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 _DONE = b"[DONE]"
 
 
-@dataclass(slots=True)
-class Captured:
+class Captured(Struct, gc=False):
     target: Resolved
-    records: list[NewRecord] = field(default_factory=list)  # One for each alternative answer.
+    records: list[NewRecord] = []  # One for each alternative answer.
     response: bytes = b""
     reasoning: str = ""
-    events: list[bytes] = field(default_factory=list)
-    ignored: dict[str, int] = field(default_factory=dict)  # Its keys are from a fixed set.
+    events: list[bytes] = []
+    ignored: dict[str, int] = {}  # Its keys are from a fixed set.
 
 
 def capture(

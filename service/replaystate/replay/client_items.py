@@ -1,7 +1,8 @@
 """What Prepare does to the client's own items: pair results with their calls, and remove state."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from replaystate.replay.context import Context
 from replaystate.wires.base import Wire
@@ -19,7 +20,7 @@ from replaystate.wires.state import (
 _SIGNATURES = ("thoughtSignature", "thought_signature")
 
 
-class ClientItem(NamedTuple):
+class ClientItem(Struct, gc=False):
     value: Object | None  # None if it held only state.
     blocks: list[Object]
     answered: list[str]  # The calls whose results it holds, by public id.

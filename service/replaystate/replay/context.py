@@ -1,7 +1,8 @@
 """Digests the conversation before a turn, which tells equal turns apart."""
 
-from copy import copy
 from hashlib import sha256
+
+from msgspec import Struct
 
 from replaystate.replay.records import Turn, Twin
 from replaystate.wires import digests
@@ -12,21 +13,22 @@ _UNMATCHED_KEPT = 64
 _SHORT = 4
 
 
-class Context:
+class Context(Struct, gc=False):
     """Blind to ids, cache markers and block shapes, so that it mostly survives a change of wire."""
 
-    def __init__(self, setting: bytes) -> None:
-        self._setting = sha256(setting)
-        self._chain = sha256()
-        self._link = sha256()
-        self.parent: Turn | None = None
-        self.unmatched = b""
+    _setting: digests.Hasher
+    _chain: digests.Hasher
+    _link: digests.Hasher
+    parent: Turn | None = None
+    unmatched: bytes = b""
+
+    @classmethod
+    def empty(cls, setting: bytes) -> "Context":
+        return cls(sha256(setting), sha256(), sha256())
 
     def copy(self) -> "Context":
-        twin = copy(self)
-        twin._setting, twin._chain = self._setting.copy(), self._chain.copy()
-        twin._link = self._link.copy()
-        return twin
+        hashers = self._setting.copy(), self._chain.copy(), self._link.copy()
+        return Context(*hashers, self.parent, self.unmatched)
 
     @property
     def setting(self) -> bytes:

@@ -1,18 +1,21 @@
 """What a thread's stored cures mean for one target."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from replaystate.replay.book import ProfileBook, Resolved
 from replaystate.replay.profiles import LEARNABLE, Profile
 from replaystate.replay.records import Cure, Turn
 
 
-@dataclass(frozen=True, slots=True)
-class Cured:
-    profile: Profile
+class Cured(Struct, frozen=True):
     learned: tuple[str, ...]
     quarantined_before: int
     quarantines_unknown: bool
+
+    def applied_to(self, profile: Profile) -> Profile:
+        for name in self.learned:
+            profile = LEARNABLE[name][1](profile)
+        return profile
 
     def quarantines(self, turn: Turn) -> bool:
         return (turn.asked.prepared_at if turn.asked else turn.stored_at) < self.quarantined_before
@@ -31,7 +34,4 @@ def cures_for(target: Resolved, cures: list[Cure], book: ProfileBook) -> Cured:
             unknown |= cure.quarantines_unknown
         if cure.origin.model == target.origin.model:
             learned |= dict.fromkeys(name for name in cure.repairs if name in LEARNABLE)
-    profile = target.profile
-    for name in learned:
-        profile = LEARNABLE[name][1](profile)
-    return Cured(profile, tuple(learned), before, unknown)
+    return Cured(tuple(learned), before, unknown)

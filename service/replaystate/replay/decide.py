@@ -1,7 +1,8 @@
 """The decision table. The first row that fits a turn applies."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from replaystate.replay import item_ids
 from replaystate.replay.binding import Binding
@@ -16,8 +17,7 @@ from replaystate.wires.message import Message
 from replaystate.wires.state import Holder, reasoning_of
 
 
-@dataclass(slots=True)
-class Case:
+class Case(Struct, gc=False):
     """A captured turn, as a request shows it."""
 
     turn: Turn

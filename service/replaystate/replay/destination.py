@@ -1,7 +1,8 @@
 """All that a turn's fate depends on, besides the history before it."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from replaystate.replay.binding import Setting
 from replaystate.replay.book import ProfileBook, Resolved
@@ -18,8 +19,7 @@ class Options(NamedTuple):
     never_demote: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Destination:
+class Destination(Struct, frozen=True):
     wire: Wire
     target: Resolved
     profile: Profile  # With the repairs that the thread has learned.

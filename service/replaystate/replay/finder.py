@@ -1,8 +1,9 @@
 """Finds the turns in a run of items. A run may hold several, and a split turn may span runs."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from itertools import groupby, pairwise
+
+from msgspec import Struct
 
 from replaystate.replay import derived
 from replaystate.replay.carrier import CarrierHash, carrier_of, issued_calls
@@ -20,8 +21,7 @@ from replaystate.wires.message import Kind, Message, Part
 _MAY_TRAIL = ("reasoning_text_item", "thoughtSignature", "thought_signature")
 
 
-@dataclass(slots=True)
-class Found:
+class Found(Struct, gc=False):
     items: list[Item]
     match: Match
     through: int = 0  # The last segment of a turn that spans several.
@@ -66,7 +66,7 @@ class Finder:
         message = self.read(run)
         if len(run) > 1 and message.parts and _is_correction(message.parts[-1]):
             correction = self.read(run[-1:])
-            if not _has_carrier(correction):
+            if not correction.has_carrier:
                 yield from self._turns_of(run[:-1], self.read(run[:-1]), at)
                 yield Found(run[-1:], Match(Fit.NONE, Sighting(correction)))
                 return
@@ -90,7 +90,7 @@ class Finder:
         `surplus` is how many more such blocks the run has than the turn that it matched.
         """
         message = self.read([item])
-        if not message.hosted_count or _has_carrier(message):
+        if not message.hosted_count or message.has_carrier:
             return False
         if surplus is not None:
             return surplus > 0
@@ -175,7 +175,7 @@ class Finder:
         """Where a captured turn that begins at `start` could end, farthest first."""
         for end, has_calls in sorted(self._carrier_ends(singles, start), reverse=True):
             following = singles[_after_next_carrier(singles, end) - 1]
-            if end == len(singles) or not _has_carrier(following):
+            if end == len(singles) or not following.has_carrier:
                 yield len(singles)  # Trailing state and hosted items go with the last turn.
             elif (
                 not has_calls or not _adds_a_call(singles, end) or self._carrier_ends(singles, end)
@@ -191,7 +191,7 @@ class Finder:
             carrier = CarrierHash()
             for at in range(first, len(singles)):
                 message = opening if at == first else singles[at]
-                if not _has_carrier(message):
+                if not message.has_carrier:
                     continue
                 for part in message.parts:
                     carrier.add(part)
@@ -215,7 +215,7 @@ class Finder:
             yield found
             return
         singles = [self.read([item]) for item in found.items]
-        last_content = max((at for at, m in enumerate(singles) if _has_carrier(m)), default=0)
+        last_content = max((at for at, m in enumerate(singles) if m.has_carrier), default=0)
         starts, has_content = [0], False
         for at, single in enumerate(singles[: last_content + 1]):
             if single.pieces and has_content:
@@ -223,7 +223,7 @@ class Finder:
                 has_content = False
             if single.calls:  # Only results end a turn that has calls.
                 break
-            has_content |= _has_carrier(single)
+            has_content |= single.has_carrier
         for start, end in pairwise([*starts, len(singles)]):
             items = found.items[start:end]
             yield Found(items, Match(Fit.NONE, Sighting(self.read(items))))
@@ -255,10 +255,6 @@ class Finder:
             raise located(self._wire, item, error) from None
 
 
-def _has_carrier(message: Message) -> bool:
-    return any(part.size for part in message.parts)
-
-
 def _is_correction(part: Part) -> bool:
     return part.kind is Kind.CALL and not part.token
 
@@ -276,5 +272,5 @@ def _adds_a_call(singles: list[Message], end: int) -> bool:
 
 def _after_next_carrier(singles: list[Message], start: int) -> int:
     """State and hosted items go with the text or call that follows them."""
-    found = (at for at in range(start, len(singles)) if _has_carrier(singles[at]))
+    found = (at for at in range(start, len(singles)) if singles[at].has_carrier)
     return next(found, len(singles) - 1) + 1

@@ -1,8 +1,10 @@
 """Prepare as a fold over the history, which can rewind to a recent mark and go on from there."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from replaystate.replay import client_items
 from replaystate.replay.binding import Binding
@@ -27,19 +29,18 @@ MARKS_KEPT = 4
 """Clients rewrite their last few messages on each step, as when they move a cache marker."""
 
 
-@dataclass(slots=True)
-class Progress:
+class Progress(Struct, gc=False):
     """What the fold knows after some items. Copying it takes constant time."""
 
     context: Context
     binding: Binding | None
     really_sent: Binding | None  # In observe mode, where the request goes out as it came.
-    tally: Tally = field(default_factory=Tally)
+    tally: Tally
     sent: int = 0
     restored_bytes: int = 0
-    call_ids: dict[str, str] = field(default_factory=dict)  # Of the last run, as they are sent.
+    call_ids: dict[str, str] = {}  # Of the last run, as they are sent.
     speaker: Turn | None = None  # The captured turn in the last run.
-    answered: list[str] = field(default_factory=list)  # The calls whose results came last.
+    answered: list[str] = []  # The calls whose results came last.
 
     def begin_run(self) -> None:
         self.call_ids, self.speaker, self.answered = {}, None, []
@@ -54,7 +55,7 @@ class Progress:
         )
 
 
-class Checkpoint(NamedTuple):
+class Checkpoint(Struct, gc=False):
     progress: Progress
     edits: int
     growth: int
@@ -81,9 +82,10 @@ class Fold:
         self._matcher = Matcher(to.wire, self.lookup)
         binds = to.profile.binding != "none" and not to.terms.is_fragment
         self.progress = Progress(
-            Context(to.setting.digest),
-            Binding(to.setting) if binds else None,
-            Binding(to.setting) if binds and to.options.observe else None,
+            Context.empty(to.setting.digest),
+            Binding.empty(to.setting) if binds else None,
+            Binding.empty(to.setting) if binds and to.options.observe else None,
+            Tally(),
         )
 
     def rewind(self, to: Checkpoint) -> None:
@@ -104,17 +106,19 @@ class Fold:
         while at < len(segments):
             sent: list[Json] = []
             last = at
+            given, clients = segments[at].run + segments[at].clients, [*segments[at].clients]
             if segments[at].run:
                 self.progress.begin_run()
                 for found in finder.turns(at):
                     sent += self._turn(found)
                     last = max(last, found.through)
-            spanned = segments[at : last + 1]
-            given = [item for segment in spanned for item in (*segment.run, *segment.clients)]
-            clients = [item for segment in spanned for item in segment.clients]
-            regrouped = len(clients) - len(spanned[-1].clients[1:]) if last > at else 0
+            regrouped = 0
+            for later in segments[at + 1 : last + 1]:  # The rest of a turn that the client split.
+                regrouped = len(clients) + bool(later.clients)
+                given += later.run + later.clients
+                clients += later.clients
             self.splicer.replace(given, sent + self._clients(clients, regrouped))
-            is_safe = spanned[-1].clients and finder.horizon <= last and not self.far_calls
+            is_safe = segments[last].clients and finder.horizon <= last and not self.far_calls
             at = last + 1
             if is_safe and len(segments) - at < MARKS_KEPT:
                 mark(given[-1], self._checkpoint())
@@ -133,7 +137,8 @@ class Fold:
         was_missing = match.stateful_turn is not None and not match.seen.message.pieces
         for action, reason in rendered.outcomes:
             self._note(Outcome(action, reason, index, False, was_missing))
-        self.repairs += [Repair(kind, index) for kind in rendered.repairs]
+        for kind in rendered.repairs:
+            self.repairs.append(Repair(kind, index))
         progress.sent |= rendered.sent
         progress.restored_bytes += rendered.restored_bytes
         for part in rendered.parts:

@@ -16,35 +16,42 @@ def keys_of(turn: Turn) -> set[bytes]:
     carrier = turn.carrier
     if not carrier:
         return keys
-    call_ids = [mark for mark in turn.call_ids if mark]
-    keys.update((carrier,), call_ids, turn.item_ids, turn.opaque, turn.reissued)
-    keys.update([OPENING + opening for opening in turn.openings])
-    keys.update([piece.id for piece in turn.pieces if piece.id])
-    if call_ids:
-        keys.add(carrier + b"".join(turn.call_ids))
-    if turn.pieces:
-        keys.add(carrier + STATEFUL)
+    keys.update((carrier,), turn.item_ids, turn.opaque, turn.reissued)
+    for opening in turn.openings:
+        keys.add(OPENING + opening)
+    for piece in turn.pieces:
+        keys.update((piece.id, carrier + STATEFUL))
     if turn.reasoning:
         keys.update((turn.reasoning, carrier + turn.reasoning))
     if asked := turn.asked:
         keys.update((carrier + asked.chain, carrier + LINK + asked.link))
-        keys.update([mark + asked.link for mark in call_ids])
+    if any(turn.call_ids):
+        keys.add(carrier + b"".join(turn.call_ids))
+    for mark in filter(None, turn.call_ids):
+        keys.update((mark, mark + asked.link) if asked else (mark,))
+    keys.discard(b"")  # Stands for a missing id.
     return keys
 
 
 class Index:
     def __init__(self) -> None:
-        self.turns: dict[bytes, list[Turn]] = {}
+        self.turns: dict[bytes, Sequence[Turn]] = {}
         self.damaged: list[Callable[[bytes], bool]] = []
 
     def add(self, turn: Turn) -> set[bytes]:
         keys = keys_of(turn)
+        alone = (turn,)  # Most keys name one turn, and can share this.
         for key in keys:
-            if key in self.turns:
-                self.turns[key].append(turn)
-            else:
-                self.turns[key] = [turn]
+            holders = self.turns.setdefault(key, alone)
+            if type(holders) is list:
+                holders.append(turn)
+            elif holders is not alone:
+                self.turns[key] = [*holders, turn]
         return keys
+
+    def is_damaged(self, lookup: bytes) -> bool:
+        """Whether a record that failed to open may have had this lookup."""
+        return bool(self.damaged) and any(is_for(lookup) for is_for in self.damaged)
 
 
 class Lookup:
@@ -56,6 +63,7 @@ class Lookup:
     def __init__(self, index: Index) -> None:
         self._turns = index.turns
         self._damaged = index.damaged
+        self.is_damaged = index.is_damaged
         self.consulted: dict[bytes, int] = {}  # In the order of first use.
 
     def all(self, key: bytes) -> Sequence[Turn]:
@@ -78,6 +86,3 @@ class Lookup:
     @property
     def has_damage(self) -> bool:
         return bool(self._damaged)
-
-    def is_damaged(self, lookup: bytes) -> bool:
-        return any(is_for(lookup) for is_for in self._damaged)

@@ -51,7 +51,7 @@ def inspect(thread: Thread, book: ProfileBook, after: int = 0) -> Inspection:
             turn.stored_at,
             turn.origin,
             book.resolve(turn.origin).scope,
-            cured[turn.origin].profile.provider,
+            book.resolve(turn.origin).profile.provider,
             sum(piece.opaque for piece in turn.pieces),
             len(reasoning_of(turn.pieces)),
             len(turn.call_ids),

@@ -1,6 +1,6 @@
 """OpenAI's item ids, which tie each reasoning item to the item after it and to stored state."""
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from replaystate.replay.destination import Destination
 from replaystate.replay.records import Turn
@@ -79,8 +79,8 @@ def _ids(parts: list[Part]) -> set[bytes]:
 def _anonymous(piece: Piece) -> Piece:
     if not piece.id or piece.is_reference:
         return piece
-    return structs.replace(piece, json=dump(without(piece.value, "id")), id=b"")
+    return replace(piece, json=dump(without(piece.value, "id")), id=b"")
 
 
 def _as_reference(piece: Piece, reference: Piece | None) -> Piece:
-    return structs.replace(piece, path=reference.path, json=reference.json) if reference else piece
+    return replace(piece, path=reference.path, json=reference.json) if reference else piece

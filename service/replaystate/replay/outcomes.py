@@ -1,7 +1,8 @@
 """What Prepare reports. The enums have the API's names and numbers."""
 
 from enum import IntEnum
-from typing import NamedTuple
+
+from msgspec import Struct
 
 
 class Action(IntEnum):
@@ -36,7 +37,7 @@ class RepairKind(IntEnum):
     REASONING_MOVED = 7
 
 
-class Outcome(NamedTuple):
+class Outcome(Struct, frozen=True, cache_hash=True, gc=False):
     action: Action
     reason: Reason
     item_index: int
@@ -44,6 +45,6 @@ class Outcome(NamedTuple):
     was_missing: bool = False
 
 
-class Repair(NamedTuple):
+class Repair(Struct, frozen=True, cache_hash=True, gc=False):
     kind: RepairKind
     item_index: int

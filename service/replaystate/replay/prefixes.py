@@ -1,37 +1,33 @@
 """The folds that a thread keeps, and how a new request finds the one that it continues."""
 
-from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, field
-from hashlib import sha256
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Hashable
+
+from blake3 import blake3
+from msgspec import Struct
 
 from replaystate.replay.fold import Checkpoint, Fold
+from replaystate.replay.frame import Frame
 from replaystate.wires.body import Cut
-
-if TYPE_CHECKING:
-    from hashlib import _Hash
 
 _FOLDS_KEPT = 8  # Sub-agents and Route's candidates each continue a prefix of their own.
 _BYTES_PER_ENTRY = 200
 _PARSED_GROWTH = 8
 
 
-class Mark(NamedTuple):
+class Mark(Struct, gc=False):
     """A place in a request from which a later one with the same bytes up to there can go on."""
 
     cut: Cut
-    hasher: "_Hash"  # Has read those bytes, which are not kept.
-    token: (
-        bytes  # Random, since the same bytes may be prepared otherwise after a Capture or a cure.
-    )
+    hasher: blake3  # Has read those bytes, which are not kept. It is the fastest on long input.
+    token: bytes  # Random: a Capture or a cure may change how the same bytes are prepared.
     checkpoint: Checkpoint
 
 
-@dataclass(slots=True, eq=False)
-class Prefix:
+class Prefix(Struct, eq=False):
     key: Hashable
+    frame: Frame
     fold: Fold
-    marks: list[Mark] = field(default_factory=list)
+    marks: list[Mark] = []
 
     @property
     def size(self) -> int:
@@ -39,7 +35,7 @@ class Prefix:
         entries = len(fold.splicer.edits) + 2 * len(fold.outcomes) + len(fold.repairs)
         entries += len(fold.lookup.consulted)
         head = sum(end - start for start, end in self.marks[-1].cut.spans.values())
-        fixed = 2000 * len(self.marks)
+        fixed = 4000 * len(self.marks)
         return fixed + fold.splicer.weight + entries * _BYTES_PER_ENTRY + head * _PARSED_GROWTH
 
 
@@ -58,12 +54,14 @@ class Prefixes:
             self._kept = [*self._kept[1 - _FOLDS_KEPT :], prefix]
 
     def take_by_token(self, key: Hashable, token: bytes) -> Prefix | None:
-        found = (pair for pair in self._marks(key) if pair[1].token == token)
-        return self._take(next(found, None))
+        for prefix, mark in self._marks(key):
+            if mark.token == token:
+                return self._take(prefix, mark)
+        return None
 
     def take_by_content(self, key: Hashable, request: bytes) -> Prefix | None:
         """The prefix that `request` shares the most bytes with. They are hashed only once."""
-        view, hasher, hashed = memoryview(request), sha256(), 0
+        view, hasher, hashed = memoryview(request), blake3(), 0
         best = None
         for prefix, mark in sorted(self._marks(key), key=lambda pair: pair[1].cut.offset):
             if mark.cut.offset > len(request):
@@ -72,7 +70,7 @@ class Prefixes:
             hashed = mark.cut.offset
             if hasher.digest() == mark.hasher.digest():
                 best = prefix, mark
-        return self._take(best)
+        return best and self._take(*best)
 
     def forget_after(self, keys: set[bytes]) -> None:
         """A new turn has these keys, so what was decided by looking one of them up may change."""
@@ -85,13 +83,10 @@ class Prefixes:
     def clear(self) -> None:
         self._kept = []
 
-    def _marks(self, key: Hashable) -> Iterable[tuple[Prefix, Mark]]:
-        return ((p, mark) for p in self._kept if p.key == key for mark in p.marks)
+    def _marks(self, key: Hashable) -> list[tuple[Prefix, Mark]]:
+        return [(p, mark) for p in self._kept if p.key == key for mark in p.marks]
 
-    def _take(self, found: tuple[Prefix, Mark] | None) -> Prefix | None:
-        if found is None:
-            return None
-        prefix, mark = found
+    def _take(self, prefix: Prefix, mark: Mark) -> Prefix:
         self._kept.remove(prefix)
         prefix.marks = [m for m in prefix.marks if m.cut.offset <= mark.cut.offset]
         prefix.fold.rewind(mark.checkpoint)

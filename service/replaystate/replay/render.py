@@ -1,6 +1,6 @@
 """Carries out the decision for one turn, and writes the items that are sent for it."""
 
-from dataclasses import dataclass, field
+from msgspec import Struct
 
 from replaystate.replay import derived
 from replaystate.replay.binding import Binding
@@ -23,13 +23,12 @@ _OWN_STATE = Sent.STATE.value
 _UNKNOWN_STATE = (Sent.STATE | Sent.UNKNOWN_STATE).value
 
 
-@dataclass(slots=True)
-class Rendered:
-    items: list[Json] = field(default_factory=list)
-    parts: list[Part] = field(default_factory=list)
-    opaque: list[bytes] = field(default_factory=list)
-    outcomes: list[tuple[Action, Reason]] = field(default_factory=list)
-    repairs: list[RepairKind] = field(default_factory=list)
+class Rendered(Struct, gc=False):
+    items: list[Json] = []
+    parts: list[Part] = []
+    opaque: list[bytes] = []
+    outcomes: list[tuple[Action, Reason]] = []
+    repairs: list[RepairKind] = []
     sent: int = 0
     restored_bytes: int = 0
 

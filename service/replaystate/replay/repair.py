@@ -1,8 +1,7 @@
 """Makes a turn acceptable to its target, once its state is decided."""
 
-from dataclasses import dataclass, replace
-
-from msgspec import structs
+from msgspec import Struct
+from msgspec.structs import replace
 
 from replaystate.replay import item_ids
 from replaystate.replay.destination import Destination
@@ -17,8 +16,7 @@ _BARE_TURN = Sent.BARE_TURN.value
 _FIELDS_SENT = {"reasoning_content": Sent.REASONING_CONTENT, "reasoning": Sent.REASONING}
 
 
-@dataclass(slots=True)
-class Draft:
+class Draft(Struct, gc=False):
     """A message on its way out, with the state that it will carry."""
 
     message: Message
@@ -87,7 +85,7 @@ class Repairer:
             return
         call_end = _first_call_end(draft.message)
         if call_end and all(piece.offset >= call_end for piece in draft.pieces):
-            draft.pieces = [structs.replace(piece, offset=0, rank=0) for piece in draft.pieces]
+            draft.pieces = [replace(piece, offset=0, rank=0) for piece in draft.pieces]
             self.done[RepairKind.REASONING_MOVED] = None
 
     def _add_placeholder(self, draft: Draft) -> None:

@@ -1,18 +1,17 @@
 """Cuts a history into runs of assistant items, each with the client's items after it."""
 
-from dataclasses import dataclass, field
+from msgspec import Struct
 
 from replaystate.wires.base import Wire
 from replaystate.wires.body import Item
 from replaystate.wires.errors import BadInput
 
 
-@dataclass(slots=True)
-class Segment:
+class Segment(Struct, gc=False):
     """Either part may be empty, at the ends of the history."""
 
-    run: list[Item] = field(default_factory=list)
-    clients: list[Item] = field(default_factory=list)
+    run: list[Item] = []
+    clients: list[Item] = []
 
 
 def segments_of(wire: Wire, items: list[Item]) -> list[Segment]:

@@ -1,8 +1,9 @@
 """What a request shows of a turn, and which captured turn that proved to be."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from enum import Enum, auto
+from enum import IntEnum, auto
+
+from msgspec import Struct
 
 from replaystate.replay import derived
 from replaystate.replay.carrier import call_mark, carrier_of, is_counter, issued_calls
@@ -12,7 +13,7 @@ from replaystate.wires.message import Kind, Message
 from replaystate.wires.state import IN_CALL_ID
 
 
-class Fit(Enum):
+class Fit(IntEnum):
     EXACT = auto()
     CHANGED = auto()  # It is that turn, with another carrier.
     REPEATED = auto()  # It holds ids or state of a turn that the request has shown already.
@@ -69,8 +70,7 @@ class Sighting:
         return all(a == b or not (a and b) for a, b in pairs)
 
 
-@dataclass(slots=True)
-class Match:
+class Match(Struct, gc=False):
     fit: Fit
     seen: Sighting
     turn: Turn | None = None

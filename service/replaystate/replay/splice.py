@@ -1,15 +1,16 @@
 """Turns the items that Prepare sends into edits of the request's bytes, and applies them."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
-from msgspec import Raw
+from msgspec import Raw, Struct
 
 from replaystate.wires.body import Item
 from replaystate.wires.exact_json import Json, dump
 
+Chunk = bytes | memoryview
 
-class Edit(NamedTuple):
+
+class Edit(Struct, gc=False):
     start: int
     end: int
     data: bytes
@@ -17,6 +18,9 @@ class Edit(NamedTuple):
     @property
     def growth(self) -> int:
         return len(self.data) - (self.end - self.start)
+
+    def moved(self, by: int) -> "Edit":
+        return Edit(self.start + by, self.end + by, self.data)
 
 
 class Splicer:
@@ -27,8 +31,9 @@ class Splicer:
         self.has_items = False  # So the next one needs a comma.
 
     def edit(self, start: int, end: int, data: bytes) -> None:
-        self.edits.append(Edit(start, end, data))
-        self.growth += self.edits[-1].growth
+        edit = Edit(start, end, data)
+        self.edits.append(edit)
+        self.growth += edit.growth
         self.weight += len(data)
 
     def replace(self, given: list[Item], sent: list[Json]) -> None:
@@ -55,12 +60,13 @@ class Splicer:
         self.edit(items[0].lead, items[-1].end, b"")
 
 
-def apply(data: bytes, offset: int, edits: Iterable[Edit]) -> bytes:
-    """Edit `data`, which starts at `offset` in the request."""
+def apply(data: bytes, offset: int, edits: Iterable[Edit]) -> list[Chunk]:
+    """Edit `data`, which starts at `offset` in the request. Nothing is copied."""
     view = memoryview(data)
-    chunks: list[bytes | memoryview] = []
+    chunks: list[Chunk] = []
     done = 0
-    for start, end, replacement in edits:
-        chunks += (view[done : start - offset], replacement)
-        done = end - offset
-    return b"".join((*chunks, view[done:])) if chunks else data
+    for edit in edits:
+        chunks += (view[done : edit.start - offset], edit.data)
+        done = edit.end - offset
+    chunks.append(view[done:])
+    return chunks

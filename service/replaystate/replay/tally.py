@@ -1,6 +1,7 @@
 """Counts a request's outcomes, and tells the new ones from those of the step before."""
 
-from copy import copy
+from msgspec import Struct
+from msgspec.structs import replace
 
 from replaystate.replay.outcomes import Action, Outcome, Reason
 from replaystate.replay.records import Turn
@@ -8,24 +9,21 @@ from replaystate.replay.records import Turn
 Kind = tuple[Action, Reason]
 
 
-class Tally:
+class Tally(Struct, gc=False):
     """The last matched turn's receipt counted the outcomes of the turns before it. Any more of
     them now are new, and so are the outcomes from that turn on."""
 
-    def __init__(self) -> None:
-        self.counts: dict[Kind, int] = {}
-        self._total = 0
-        self._earlier: dict[Kind, int] = {}
-        self._earlier_total = 0
-        self._reported: tuple[tuple[int, int, int], ...] = ()
+    counts: dict[Kind, int] = {}
+    _total: int = 0
+    _earlier: dict[Kind, int] = {}
+    _earlier_total: int = 0
+    _reported: tuple[tuple[int, int, int], ...] = ()
 
     def copy(self) -> "Tally":
-        twin = copy(self)
-        twin.counts = dict(self.counts)
-        return twin
+        return replace(self, counts=self.counts.copy())
 
     def reach(self, turn: Turn) -> None:
-        self._earlier, self._earlier_total = dict(self.counts), self._total
+        self._earlier, self._earlier_total = self.counts.copy(), self._total
         self._reported = turn.asked.tally if turn.asked else ()
 
     def add(self, kind: Kind) -> None:
@@ -42,14 +40,14 @@ class Tally:
         missing = sum(count for count in excess.values() if count > 0)
         flagged, new = list(outcomes), []
         for at in range(len(outcomes) - 1, -1, -1):
-            action, reason, index, _, was_missing = outcomes[at]
+            outcome = outcomes[at]
             if at < self._earlier_total:
                 if not missing:
                     break
-                if excess[action, reason] <= 0:
+                if excess[outcome.action, outcome.reason] <= 0:
                     continue
-                excess[action, reason] -= 1
+                excess[outcome.action, outcome.reason] -= 1
                 missing -= 1
-            flagged[at] = Outcome(action, reason, index, True, was_missing)
+            flagged[at] = replace(outcome, is_new=True)
             new.append(flagged[at])
         return flagged, new[::-1]

@@ -7,7 +7,7 @@ from replaystate.replay.prefixes import Prefixes
 from replaystate.replay.records import Cure, Turn, decode_record
 
 _BYTES_PER_RECORD = 1300
-_BYTES_PER_KEY = 170
+_BYTES_PER_KEY = 110
 _BYTES_PER_PIECE = 350
 
 
@@ -48,6 +48,6 @@ class Thread:
         """One answer, captured again without its receipt, must not become its own rival."""
         if turn.asked or not turn.opaque:
             return False
-        earlier = self.index.turns.get(turn.opaque[0], [])[:1]
+        earlier = self.index.turns.get(turn.opaque[0], ())[:1]
         same = (turn.origin, turn.carrier, turn.opaque, turn.call_ids)
         return any((t.origin, t.carrier, t.opaque, t.call_ids) == same for t in earlier)

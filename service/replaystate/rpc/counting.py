@@ -1,15 +1,18 @@
 """Turns the results of calls, and the store's figures, into metrics."""
 
+import functools
 from collections import Counter
 from enum import IntEnum
-from operator import itemgetter
+from operator import attrgetter
 
 from replaystate import replay
 from replaystate.rpc import metrics
+from replaystate.rpc.metrics import series
 from replaystate.v1 import replaystate_pb2 as pb
 from replaystate_storage import Stats
 
 
+@functools.lru_cache(None, typed=True)
 def label(value: IntEnum) -> str:
     return value.name.lower() if value else "none"
 
@@ -17,27 +20,30 @@ def label(value: IntEnum) -> str:
 def count_prepare(tenant: str, prepared: replay.Prepared, *, observed: bool) -> None:
     target = _target_labels(tenant, prepared.target)
     mode = "observe" if observed else "enforce"
-    new = Counter(map(itemgetter(0, 1), prepared.new_outcomes))
+    new = dict.fromkeys(prepared.counts, 0)
+    missing = 0
+    for each in prepared.new_outcomes:
+        new[each.action, each.reason] += 1
+        missing += each.was_missing and each.action is replay.Action.RESTORED
     for kind, count in prepared.counts.items():
         outcome = mode, *map(label, kind)
         if new[kind]:
-            metrics.TURNS.labels(*target, *outcome, "true").inc(new[kind])
-            metrics.NEW_TURNS.labels(tenant, *outcome).inc(new[kind])
+            series(metrics.TURNS, *target, *outcome, "true").inc(new[kind])
+            series(metrics.NEW_TURNS, tenant, *outcome).inc(new[kind])
         if count > new[kind]:
-            metrics.TURNS.labels(*target, *outcome, "false").inc(count - new[kind])
-    restored = replay.Action.RESTORED
-    if missing := sum(o.was_missing and o.action is restored for o in prepared.new_outcomes):
-        metrics.MISSING_TURNS.labels(tenant, mode).inc(missing)
+            series(metrics.TURNS, *target, *outcome, "false").inc(count - new[kind])
+    if missing:
+        series(metrics.MISSING_TURNS, tenant, mode).inc(missing)
     if prepared.repairs:
-        for repair, count in Counter(map(itemgetter(0), prepared.repairs)).items():
-            metrics.REPAIRS.labels(*target, mode, label(repair)).inc(count)
+        for repair, count in Counter(map(attrgetter("kind"), prepared.repairs)).items():
+            series(metrics.REPAIRS, *target, mode, label(repair)).inc(count)
 
 
 def count_capture(tenant: str, captured: replay.Captured, stored_bytes: int) -> None:
     target = _target_labels(tenant, captured.target)
     result = "stored" if stored_bytes else "duplicate" if captured.records else "empty"
-    metrics.CAPTURES.labels(*target, result).inc()
-    metrics.CAPTURED_BYTES.labels(tenant).inc(stored_bytes)
+    series(metrics.CAPTURES, *target, result).inc()
+    series(metrics.CAPTURED_BYTES, tenant).inc(stored_bytes)
     if result != "duplicate":
         for reason, count in captured.ignored.items():
             metrics.IGNORED_REASONING.labels(*target, reason).inc(count)

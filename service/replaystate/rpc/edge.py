@@ -23,7 +23,7 @@ from replaystate.rpc.errors import Refusal, invalid_field, to_refusal
 from replaystate.rpc.limits import InFlight, require_within
 from replaystate.rpc.settings import Settings
 from replaystate.v1 import replaystate_pb2 as pb
-from replaystate_storage import DeadlineError, Grant, Permission, Store
+from replaystate_storage import Grant, Permission, Store
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Span
@@ -46,15 +46,10 @@ log = structlog.get_logger(__name__)
 class Call:
     """What a handler knows of its call. The edge fills it in as the call is admitted."""
 
-    deadline: float
     span: "Span | None"
     grant: Grant = None  # type: ignore[assignment]
     label: str = metrics.NO_TENANT
     size: int = 0
-
-    @property
-    def seconds_left(self) -> float:
-        return self.deadline - time.monotonic()
 
 
 class Method(NamedTuple):
@@ -102,27 +97,25 @@ class Edge:
             started = self._last_arrival = time.monotonic()
             metadata: dict[str, str | bytes] = dict(context.invocation_metadata() or ())
             allowed = context.time_remaining()
-            call = Call(
-                started + (DEFAULT_DEADLINE_SECONDS if allowed is None else allowed),
-                self._tracing.start(full_name, metadata) if self._tracing else None,
-            )
+            call = Call(self._tracing.start(full_name, metadata) if self._tracing else None)
             code, reason = StatusCode.OK, "NONE"
             try:
-                return await self._admit(method, call, metadata, context)
+                if allowed is not None:  # gRPC cancels this task when that time is up.
+                    return await self._admit(method, call, metadata, context)
+                async with asyncio.timeout(DEFAULT_DEADLINE_SECONDS):
+                    return await self._admit(method, call, metadata, context)
             except asyncio.CancelledError:
-                is_late = call.seconds_left < _DEADLINE_SLACK_SECONDS
+                spent = time.monotonic() - started
+                is_late = allowed is not None and spent > allowed - _DEADLINE_SLACK_SECONDS
                 code = StatusCode.DEADLINE_EXCEEDED if is_late else StatusCode.CANCELLED
                 raise
+            except TimeoutError:
+                code = StatusCode.DEADLINE_EXCEEDED
+                context.set_code(code)
+                context.set_details(f"a call with no deadline gets {DEFAULT_DEADLINE_SECONDS} s")
+                return b""
             except Exception as error:
-                # To a caller that set no deadline, storage that ran out of time is an outage.
-                if isinstance(error, TimeoutError) or (
-                    allowed and isinstance(error, DeadlineError)
-                ):
-                    code = StatusCode.DEADLINE_EXCEEDED
-                    context.set_code(code)
-                    context.set_details("the deadline passed")
-                else:
-                    code, reason = _refuse(context, to_refusal(error, method.label, call.label))
+                code, reason = _refuse(context, to_refusal(error, method.label, call.label))
                 return b""
             finally:
                 self._record(method, call, code, reason, time.monotonic() - started)
@@ -134,7 +127,7 @@ class Edge:
     ) -> bytes:
         if self._resumed:
             await self._resumed.wait()
-        call.grant = await self._store.authenticate(_bearer_token(metadata), call.seconds_left)
+        call.grant = await self._store.authenticate(_bearer_token(metadata))
         tenant = call.grant.tenant
         in_flight = self._in_flight.get(tenant.name)
         if in_flight is None:
@@ -152,7 +145,7 @@ class Edge:
 
         in_flight.add_call(tenant)
         try:
-            data = await in_flight.uploads.receive(context.read, admit_message, call.seconds_left)
+            data = await in_flight.uploads.receive(context.read, admit_message)
             if not isinstance(data, bytes):
                 # A cancelled read looks the same, and the cancellation itself comes just after.
                 await asyncio.sleep(_CANCELLATION_SECONDS)
@@ -166,7 +159,7 @@ class Edge:
     def _record(
         self, method: Method, call: Call, code: StatusCode, reason: str, seconds: float
     ) -> None:
-        metrics.CALL_DURATION.labels(call.label, method.label).observe(seconds)
+        metrics.series(metrics.CALL_DURATION, call.label, method.label).observe(seconds)
         if code is not StatusCode.OK:
             metrics.ERRORS.labels(call.label, method.label, code.name.lower(), reason.lower()).inc()
         if self._tracing and call.span:

@@ -84,7 +84,7 @@ def to_refusal(error: Exception, method: str, tenant: str) -> Refusal:
         case replay.CorruptState() | storage.DataLossError():
             log.error("corrupt_state", method=method, tenant=tenant, cause=str(error))
             return Refusal("CORRUPT_STATE", str(replay.CorruptState()))
-        case storage.UnavailableError() | storage.DeadlineError():
+        case storage.UnavailableError():
             return Refusal("DATABASE_UNAVAILABLE", "Postgres does not answer; retry later")
         case storage.ConfigurationError():
             log.error("storage_misconfigured", method=method, tenant=tenant, cause=str(error))

@@ -66,7 +66,7 @@ class Handlers:
 
         result = await self._on_thread(call, thread_id, call.size, work)
         if resume:
-            metrics.RESUMES.labels(call.label, "hit" if result else "miss").inc()
+            metrics.series(metrics.RESUMES, call.label, "hit" if result else "miss").inc()
         if request.HasField("client_report"):
             counting.count_client_report(call.label, request.client_report)
         if result is None:
@@ -94,7 +94,7 @@ class Handlers:
         )
         sent_at = receipt.asked.prepared_at if receipt else None
         if sent_at is None and request.age_ms:
-            sent_at = await self._threads.now(call.seconds_left) - 1000 * request.age_ms
+            sent_at = await self._threads.now() - 1000 * request.age_ms
         stored_bytes = await self._append(call, thread_id, captured.records, sent_at)
         counting.count_capture(call.label, captured, stored_bytes)
         if request.HasField("client_report"):
@@ -160,7 +160,7 @@ class Handlers:
 
     async def delete_thread(self, call: Call, request: pb.DeleteThreadRequest) -> bytes:
         grant, thread_id = call.grant, read_thread_id(request.thread_id)
-        await self._threads.delete(grant.tenant, thread_id, call.seconds_left, actor=grant.actor)
+        await self._threads.delete(grant.tenant, thread_id, actor=grant.actor)
         return pb.DeleteThreadResponse().SerializeToString()
 
     async def check_token(self, call: Call, _request: pb.CheckTokenRequest) -> bytes:
@@ -177,7 +177,7 @@ class Handlers:
         self, call: Call, thread_id: str, size: int, work: Callable[[OpenThread[replay.Thread]], T]
     ) -> T:
         tenant = call.grant.tenant
-        async with self._threads.open(tenant, thread_id, call.seconds_left) as thread:
+        async with self._threads.open(tenant, thread_id) as thread:
             try:
                 return await self._workers.run(tenant.name, size, lambda: work(thread))
             except asyncio.CancelledError:
@@ -199,7 +199,6 @@ class Handlers:
             if await self._threads.append(
                 call.grant.tenant,
                 thread_id,
-                call.seconds_left,
                 payload=record.payload,
                 identity=record.identity,
                 lookup=record.lookup,

@@ -5,6 +5,9 @@
 with `none` for the unspecified one.
 """
 
+import functools
+from typing import TYPE_CHECKING, TypeVar
+
 from prometheus_client import Counter, Gauge, Histogram, Info, disable_created_metrics
 
 disable_created_metrics()  # type: ignore[no-untyped-call]
@@ -130,6 +133,17 @@ TLS_EXPIRY = Gauge(
 BUILD = Info("replaystate_build", "The running version.")
 
 _labelled_tenants: set[str] = set()
+
+_Metric = TypeVar("_Metric", Counter, Histogram)
+
+
+def series(metric: _Metric, *labels: str) -> _Metric:
+    """`labels`, cached for what every step counts."""
+    return metric.labels(*labels)
+
+
+if not TYPE_CHECKING:  # The cache would hide the signature.
+    series = functools.cache(series)
 
 
 def tenant_label(name: str) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from google.protobuf.timestamp_pb2 import Timestamp
+from msgspec.structs import asdict
 
 from replaystate import replay
 from replaystate.v1 import replaystate_pb2 as pb
@@ -22,13 +23,14 @@ T = TypeVar("T")
 def prepare_reply(prepared: replay.Prepared, receipt: bytes, *, observed: bool) -> bytes:
     """Protobuf merges messages that are concatenated. So the body is copied only once, and the
     outcomes and repairs, which each step repeats, are encoded only once."""
-    points = [pb.ResumePoint(**point._asdict()) for point in prepared.resume_points]
-    rest = pb.PrepareResponse(receipt=receipt, observed=observed, resume_points=points)
+    rest = pb.PrepareResponse(receipt=receipt, observed=observed)
+    for point in prepared.resume_points:
+        rest.resume_points.add(**asdict(point))
     return b"".join(
         (
             _varint(_REQUEST_TAG),
-            _varint(len(prepared.request)),
-            prepared.request,
+            _varint(sum(map(len, prepared.request))),
+            *prepared.request,
             rest.SerializeToString(),
             *_encoded(_outcome, prepared.outcomes),
             *_encoded(_repair, prepared.repairs),
@@ -106,12 +108,12 @@ def _block(encode: Callable[[T], bytes], entries: tuple[T, ...]) -> bytes:
 
 @functools.lru_cache(_CACHED_ENTRIES)
 def _outcome(outcome: replay.Outcome) -> bytes:
-    return pb.PrepareResponse(outcomes=[pb.TurnOutcome(**outcome._asdict())]).SerializeToString()
+    return pb.PrepareResponse(outcomes=[pb.TurnOutcome(**asdict(outcome))]).SerializeToString()
 
 
 @functools.lru_cache(_CACHED_ENTRIES)
 def _repair(repair: replay.Repair) -> bytes:
-    return pb.PrepareResponse(repairs=[pb.Repair(**repair._asdict())]).SerializeToString()
+    return pb.PrepareResponse(repairs=[pb.Repair(**asdict(repair))]).SerializeToString()
 
 
 def _varint(number: int) -> bytes:

@@ -26,38 +26,31 @@ class Uploads:
         self._slow = 0
         self._refusals_paid_at = 0.0
 
-    async def receive(
-        self, read: Callable[[], Awaitable[T]], admit: Callable[[int], None], seconds_left: float
-    ) -> T:
+    async def receive(self, read: Callable[[], Awaitable[T]], admit: Callable[[int], None]) -> T:
         """Return what `read` does. If that is a message, `admit` gets its size and may refuse."""
         free: Callable[[], None] = self._places.release
-        is_crowded_out = False
 
         def move_aside() -> None:
-            nonlocal free, is_crowded_out
+            nonlocal free
             if self._slow < SLOW_PLACES:
                 self._slow += 1
                 self._places.release()
                 free = self._free_slow_place
-            elif not timeout.expired():
-                is_crowded_out = True
-                timeout.reschedule(0)
+            else:
+                crowded_out.reschedule(0)
 
+        await self._places.acquire()
+        timer = self._loop.call_later(SLOW_SECONDS, move_aside)
         try:
-            async with asyncio.timeout(seconds_left) as timeout:
-                await self._places.acquire()
-                timer = self._loop.call_later(SLOW_SECONDS, move_aside)
-                try:
-                    data = await read()
-                except BaseException:
-                    free()
-                    raise
-                finally:
-                    timer.cancel()
-        except TimeoutError:
-            if is_crowded_out:
+            async with asyncio.timeout(None) as crowded_out:
+                data = await read()
+        except BaseException as error:
+            free()
+            if isinstance(error, TimeoutError):
                 raise too_busy("slow_uploads", SLOW_PLACES) from None
             raise
+        finally:
+            timer.cancel()
         if isinstance(data, bytes):
             try:
                 admit(len(data))

@@ -2,10 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
 from typing import ClassVar
 
-from msgspec import Raw
+from msgspec import Raw, Struct
+from msgspec.structs import replace
 
 from replaystate.wires import state
 from replaystate.wires.errors import WrongShape
@@ -20,8 +20,7 @@ Block = Object | Raw
 Path = tuple[str, ...]
 
 
-@dataclass(slots=True)
-class Answer:
+class Answer(Struct, gc=False):
     """A whole response."""
 
     choices: list[list[Object]]  # For each alternative, what a client appends to its history.
@@ -32,8 +31,7 @@ class Answer:
     replayable: bool = True
 
 
-@dataclass(frozen=True, slots=True)
-class Preamble:
+class Preamble(Struct, frozen=True, gc=False):
     """What a request says outside its history."""
 
     system: Json = None

@@ -3,11 +3,17 @@
 Prepare edits those bytes instead of writing the body again, so what it leaves alone stays exact.
 """
 
-from dataclasses import dataclass, field
+import re
+from hashlib import sha256
 from typing import NamedTuple
 
-from replaystate.wires.errors import MalformedJson, WrongShape
+from msgspec import Struct
+
+from replaystate.wires.errors import BadInput, MalformedJson, WrongShape
 from replaystate.wires.exact_json import BOM, Json, Object, decode, scan, skip_space
+
+_SPACE = re.compile(r"[ \t\n\r]*(?![ \t\n\r\]])")
+_COMMA = re.compile(r"[ \t\n\r]*,[ \t\n\r]*")
 
 
 class Span(NamedTuple):
@@ -15,8 +21,7 @@ class Span(NamedTuple):
     end: int
 
 
-@dataclass(slots=True, eq=False)
-class Item:
+class Item(Struct, eq=False, gc=False):
     """One entry of the history. The bytes from `lead` to `start` hold its comma, if it has one."""
 
     index: int
@@ -26,7 +31,7 @@ class Item:
     value: Object
 
 
-class Cut(NamedTuple):
+class Cut(Struct, gc=False):
     """A place just after a history item, with what a reader that starts there must know."""
 
     offset: int
@@ -37,16 +42,17 @@ class Cut(NamedTuple):
     spans: dict[str, Span]
 
 
-@dataclass(slots=True)
-class Body:
+class Body(Struct, gc=False):
     """Offsets count bytes from the start of the whole request, also when only its end was read."""
 
-    items: list[Item] = field(default_factory=list)
-    fields: Object = field(default_factory=dict)  # All but a history that is a list.
-    spans: dict[str, Span] = field(default_factory=dict)  # Of the values in `fields`.
+    items: list[Item] = []
+    fields: Object = {}  # All but a history that is a list.
+    spans: dict[str, Span] = {}  # Of the values in `fields`.
     head: tuple[str, ...] | None = None  # The fields before the history, if there is a history.
     bom: int = 0  # The length of a byte order mark.
     history_start: int = 0
+    history_end: int = 0
+    tail: bytes = b""  # The digest of what follows the history.
     closing: int = 0  # Where the last brace stands.
 
     def cut_after(self, item: Item) -> Cut:
@@ -62,27 +68,36 @@ class Body:
         )
 
 
-def read_body(data: bytes | memoryview, history_field: str, cut: Cut | None = None) -> Body:
-    """Read a whole request, or with `cut` the bytes that follow it."""
-    return _Reader(decode(data, "request"), history_field, cut).read()
+def read_body(
+    data: bytes | memoryview, history_field: str, cut: Cut | None = None, known_tail: bytes = b""
+) -> Body:
+    """Read a whole request, or with `cut` the bytes that follow it.
+
+    After a cut, reading stops at the end of the history if the rest has the digest `known_tail`.
+    """
+    return _Reader(data, history_field, cut).read(known_tail)
 
 
 class _Reader:
-    def __init__(self, text: str, history_field: str, cut: Cut | None) -> None:
-        self._text = text
+    def __init__(self, data: bytes | memoryview, history_field: str, cut: Cut | None) -> None:
+        self._data = data
+        self._text = decode(data, "request")
+        self._is_ascii = self._text.isascii()
         self._history_field = history_field
         self._cut = cut
         self._body = Body()
         self._at = 0
         self._measured = 0
-        self._offset = cut.offset if cut else 0
+        self._origin = self._offset = cut.offset if cut else 0
 
-    def read(self) -> Body:
+    def read(self, known_tail: bytes) -> Body:
         body = self._body
         if self._cut:
             body.fields, body.spans = dict(self._cut.fields), dict(self._cut.spans)
             body.bom, body.history_start = self._cut.bom, self._cut.history_start
             self._read_items(self._cut.items)
+            if body.tail == known_tail:
+                return body
         else:
             self._at = int(self._text.startswith(BOM))
             body.bom = self._here()
@@ -118,21 +133,26 @@ class _Reader:
         body.spans[name] = Span(start, self._here())
 
     def _read_items(self, index: int) -> None:
-        body = self._body
+        body, text = self._body, self._text
         body.head = tuple(body.fields)
         history = f"request.{self._history_field}"
         lead = self._here()
-        while not self._take("]"):
-            if index:
-                self._expect(",", history)
-                self._peek()
+        while gap := (_COMMA if index else _SPACE).match(text, self._at):
+            self._at = gap.end()
             start = self._here()
-            value = self._scan(f"{history}[{index}]")
-            if type(value) is not dict:
-                raise WrongShape(f"{history}[{index}]", "must be an object")
+            try:
+                value, self._at = scan(text, self._at, "")
+                if type(value) is not dict:
+                    raise WrongShape("", "must be an object")
+            except BadInput as error:
+                raise error.within(f"{history}[{index}]", None) from None
             end = self._here()
             body.items.append(Item(index, lead, start, end, value))
             index, lead = index + 1, end
+        if not self._take("]"):
+            self._expect(",", history)
+        body.history_end = self._here()
+        body.tail = sha256(self._data[body.history_end - self._origin :]).digest()
 
     def _scan(self, path: str) -> Json:
         value, self._at = scan(self._text, self._at, path)
@@ -156,7 +176,7 @@ class _Reader:
 
     def _here(self) -> int:
         """The position in bytes. Each stretch of text is measured once."""
-        if self._text.isascii():
+        if self._is_ascii:
             return self._offset + self._at
         self._offset += len(self._text[self._measured : self._at].encode())
         self._measured = self._at

@@ -1,9 +1,18 @@
 """Short digests, by which turns are found. They are stored only inside sealed records."""
 
 from hashlib import sha256
+from typing import Protocol, Self
 
 SIZE = 16
 _ONE_ALPHABET = bytes.maketrans(b"-_", b"+/")
+
+
+class Hasher(Protocol):
+    def update(self, data: bytes | memoryview, /) -> None: ...
+
+    def digest(self) -> bytes: ...
+
+    def copy(self) -> Self: ...
 
 
 def encode(text: str) -> bytes:

@@ -6,7 +6,6 @@ msgspec writes, since it is ten times faster and can embed JSON that is already 
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from typing import Any, NoReturn
 
@@ -20,7 +19,7 @@ Object = dict[str, Json]
 MAX_DEPTH = 200
 BOM = "\ufeff"
 _MACHINE_DIGITS = 18
-_CONTAINERS = (dict, list)
+_CONTAINERS = frozenset({dict, list})
 
 
 class Number:
@@ -119,47 +118,44 @@ def parse_nested(text: str) -> Json:
 def _nests_too_deep(value: Json) -> bool:
     level = [value] if type(value) in _CONTAINERS else []
     for _ in range(MAX_DEPTH):
-        level = [
-            child
-            for node in level
-            for child in (node.values() if type(node) is dict else node)
-            if type(child) in _CONTAINERS
-        ]
         if not level:
             return False
-    return True
+        nodes, level = level, []
+        for node in nodes:
+            for child in node.values() if type(node) is dict else node:
+                if type(child) in _CONTAINERS:
+                    level.append(child)
+    return bool(level)
 
 
 def _too_deep(field: str) -> TooDeep:
     return TooDeep(field, f"nests deeper than the limit of {MAX_DEPTH} levels")
 
 
-@dataclass(frozen=True, slots=True)
 class _Writer:
-    encoder: msgspec.json.Encoder
+    def __init__(self, spell: Callable[[Number], str], *, sort: bool) -> None:
+        self._encoder = msgspec.json.Encoder(
+            enc_hook=lambda number: msgspec.Raw(spell(number)),
+            order="deterministic" if sort else None,
+        )
 
-    @classmethod
-    def of(cls, spell: Callable[[Number], str], *, sort: bool) -> "_Writer":
-        order = "deterministic" if sort else None
-        return cls(msgspec.json.Encoder(enc_hook=lambda n: msgspec.Raw(spell(n)), order=order))  # type: ignore[arg-type]
-
-    def __call__(self, value: Json) -> bytes:
+    def write(self, value: Json) -> bytes:
         try:
-            return self.encoder.encode(value)
+            return self._encoder.encode(value)
         except UnicodeEncodeError:
             return self._escaped(value)
 
     def _escaped(self, value: Json) -> bytes:
         """The slow way, for values with a lone surrogate, which only an escape can spell."""
         if isinstance(value, dict):
-            keys = sorted(value) if self.encoder.order else value
+            keys = sorted(value) if self._encoder.order else value
             members = [self._escaped(key) + b":" + self._escaped(value[key]) for key in keys]
             return b"{%b}" % b",".join(members)
         if isinstance(value, list | tuple):
             return b"[%b]" % b",".join(map(self._escaped, value))
-        return json.dumps(value).encode() if isinstance(value, str) else self.encoder.encode(value)
+        return json.dumps(value).encode() if isinstance(value, str) else self._encoder.encode(value)
 
 
-dump = _Writer.of(lambda number: number.literal, sort=False)
-canonical = _Writer.of(Number.canonical, sort=True)
+dump = _Writer(lambda number: number.literal, sort=False).write
+canonical = _Writer(Number.canonical, sort=True).write
 """Equal for values that differ only in spacing, key order or the spelling of numbers."""

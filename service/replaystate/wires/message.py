@@ -1,9 +1,11 @@
 """An assistant message as every wire sees it: public parts, and the state between and on them."""
 
 import re
-from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from itertools import islice, pairwise
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from replaystate.wires import digests
 from replaystate.wires.exact_json import Json, Object, canonical, parse_nested
@@ -22,8 +24,7 @@ class Kind(Enum):
     REFERENCE = auto()  # Stands for public content that the provider has stored.
 
 
-@dataclass(slots=True)
-class Part:
+class Part(Struct, gc=False):
     kind: Kind
     block: Object  # Without state.
     text: str = ""
@@ -68,16 +69,15 @@ class Part:
         return [self.text[start:end] for start, end in pairwise([0, *ends, len(self.text)])]
 
 
-@dataclass(slots=True)
-class Message:
+class Message(Struct, gc=False):
     """One or more history items, read as a whole."""
 
     sources: list[Object]
-    shell: Object = field(default_factory=dict)  # The public fields around the parts.
-    parts: list[Part] = field(default_factory=list)
-    pieces: list[Piece] = field(default_factory=list)
-    fillers: list[Piece] = field(default_factory=list)  # Sentinels, placeholders, empty fields.
-    opaque: list[bytes] = field(default_factory=list)  # A digest of each opaque value.
+    shell: Object = {}  # The public fields around the parts.
+    parts: list[Part] = []
+    pieces: list[Piece] = []
+    fillers: list[Piece] = []  # Sentinels, placeholders, empty fields.
+    opaque: list[bytes] = []  # A digest of each opaque value.
     refers: bool = False  # Some part is a reference.
     edited: bool = False  # The parts and shell no longer add up to the sources.
 
@@ -88,6 +88,11 @@ class Message:
     @property
     def is_empty(self) -> bool:
         return all(part.is_blank for part in self.parts)
+
+    @property
+    def has_carrier(self) -> bool:
+        """Whether it has text or calls."""
+        return any(part.size for part in self.parts)
 
     @property
     def hosted_count(self) -> int:

@@ -1,7 +1,8 @@
 """OpenAI Responses. A turn is a run of items, and each item is one block."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from replaystate.wires import responses_stream
 from replaystate.wires.base import Answer, Block, Path, Preamble, Wire

@@ -5,26 +5,31 @@ from typing import TypeVar
 from replaystate.wires.errors import WrongShape
 from replaystate.wires.exact_json import Json, Object
 
-_T = TypeVar("_T", str, int, list[Json], Object)
+_T = TypeVar("_T")
 
 
 def text_at(node: Object, key: str) -> str:
-    return _typed(node, key, "", "a string")
+    value = node.get(key)
+    return value if type(value) is str else _unset(key, value, "a string", "")
 
 
 def index_at(node: Object, key: str) -> int:
-    return _typed(node, key, 0, "an integer")
+    value = node.get(key)
+    return value if type(value) is int else _unset(key, value, "an integer", 0)
 
 
 def object_at(node: Object, key: str) -> Object:
-    return _typed(node, key, Object(), "an object")
+    value = node.get(key)
+    return value if type(value) is dict else _unset(key, value, "an object", {})
 
 
 def objects_at(node: Object, key: str) -> list[Object]:
-    entries = _typed(node, key, list[Json](), "a list")
-    for index, entry in enumerate(entries):
+    entries = node.get(key)
+    if type(entries) is not list:
+        return _unset(key, entries, "a list", [])
+    for entry in entries:
         if type(entry) is not dict:
-            raise WrongShape(f"{key}[{index}]", "must be an object", entries)
+            raise WrongShape(f"{key}[{entries.index(entry)}]", "must be an object", entries)
     return entries
 
 
@@ -48,10 +53,7 @@ def value_at(node: Json, path: tuple[str, ...]) -> Json:
     return node
 
 
-def _typed(node: Object, key: str, empty: _T, expected: str) -> _T:
-    value = node.get(key)
-    if value is None:
-        return empty
-    if type(value) is not type(empty):
+def _unset(key: str, value: Json, expected: str, empty: _T) -> _T:
+    if value is not None:
         raise WrongShape(key, f"must be {expected}", value)
-    return value
+    return empty

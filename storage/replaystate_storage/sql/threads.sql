@@ -1,5 +1,10 @@
 -- In every statement, $1 is the tenant. Locks are taken on threads first, then on usage stripes.
 
+-- name: check_version
+-- Returns a row if the thread still has version $3.
+SELECT replaystate.micros(statement_timestamp()) AS now, replaystate.micros(used_at) AS used_at
+FROM replaystate.threads WHERE tenant_id = $1 AND thread = $2 AND version = $3;
+
 -- name: read_thread
 -- The caller holds $3 records, and the last of them gave the thread version $4. Returns the
 -- thread's head with each of the next records, up to $5 of them and about $6 bytes. They follow
@@ -29,39 +34,45 @@ LEFT JOIN LATERAL (
 ) AS page ON page.bytes_before < $6
 ORDER BY page.sequence;
 
--- name: append_record
--- Stores record $5 if the thread still has version $3 (null: no row), and gives it version $4.
--- Returns no row if it has moved on, holds the identity $7, or refuses the receipt time $10.
-WITH allowed AS (
-    SELECT FROM replaystate.tenants WHERE id = $1
-), advanced AS (
+-- name: create_head
+-- This or `advance_head`, followed by `store_record`, is one statement. It stores record $5 if the
+-- thread still has version $3, and gives it version $4. It returns no row if the thread has moved
+-- on, holds the identity $7, or refuses the receipt time $10. Here $11 is a tombstone's lifetime.
+WITH head AS (
+    INSERT INTO replaystate.threads (
+        tenant_id, thread, version, record_count, wrapped_key, stored_bytes, used_at, refuse_before
+    )
+    SELECT id, $2, $4, $5, $6, octet_length($9::bytea), now(), now() - $11::interval
+    FROM replaystate.tenants
+    WHERE id = $1 AND $3::bigint IS NULL
+        AND ($10::bigint IS NULL OR $10 >= replaystate.micros(now() - $11::interval))
+    ON CONFLICT DO NOTHING
+    RETURNING 1
+),
+
+-- name: advance_head
+-- Here $11 is how precisely a use is noted.
+WITH head AS (
     UPDATE replaystate.threads
     SET version = $4, record_count = $5, wrapped_key = $6,
         stored_bytes = stored_bytes + octet_length($9::bytea),
         -- Leaving an indexed column alone keeps the update on its page.
-        used_at = CASE WHEN used_at < now() - $12::interval THEN now() ELSE used_at END
+        used_at = CASE WHEN used_at < now() - $11::interval THEN now() ELSE used_at END
     WHERE tenant_id = $1 AND thread = $2 AND version = $3
         AND ($10::bigint IS NULL OR $10 >= replaystate.micros(refuse_before))
-        AND EXISTS (SELECT FROM allowed)
+        AND EXISTS (SELECT FROM replaystate.tenants WHERE id = $1)
         AND NOT EXISTS (
             SELECT FROM replaystate.records WHERE tenant_id = $1 AND thread = $2 AND identity = $7
         )
     RETURNING 1
-), created AS (
-    INSERT INTO replaystate.threads (
-        tenant_id, thread, version, record_count, wrapped_key, stored_bytes, used_at, refuse_before
-    )
-    SELECT $1, $2, $4, $5, $6, octet_length($9), now(), now() - $11::interval
-    FROM allowed
-    WHERE $3 IS NULL AND ($10 IS NULL OR $10 >= replaystate.micros(now() - $11::interval))
-    ON CONFLICT DO NOTHING
-    RETURNING 1
-), stored AS (
+),
+
+-- name: store_record
+stored AS (
     INSERT INTO replaystate.records (
         tenant_id, thread, version, sequence, identity, lookup, blob, stored_at
     )
-    SELECT $1, $2, $4, $5, $7, $8, $9, clock_timestamp()
-    FROM (TABLE advanced UNION ALL TABLE created) AS head
+    SELECT $1, $2, $4, $5, $7, $8, $9, clock_timestamp() FROM head
     RETURNING stored_at
 ), counted AS (
     INSERT INTO replaystate.usage (tenant_id, stripe, stored_bytes)

@@ -41,7 +41,9 @@ class Core:
 
     def prepare(self, provider, request, *, resume=b"", **options):
         asked = self.target(provider), request, replay.Options(**options), next(self._clock)
-        return replay.prepare(self.thread, self.book, *asked, resume)
+        if prepared := replay.prepare(self.thread, self.book, *asked, resume):
+            prepared.request = b"".join(prepared.request)
+        return prepared
 
     def capture(self, provider, receipt, response=b"", events=()):
         opened = replay.decode_receipt(receipt) if receipt else None
