@@ -1,14 +1,13 @@
 """The things that are compared. Each opens threads of a given length, and times steps on them."""
 
 import asyncio
-import hashlib
 import time
 from typing import NamedTuple
 
 import grpc
 import msgspec
 
-from bench.serialisers import SERIALISERS
+from bench.serialisers import SERIALISERS, digest
 from bench.workers.floor import GROWTH
 from bench.workload import Thread, Workload, require
 from replaystate.v1 import replaystate_pb2 as pb
@@ -16,6 +15,7 @@ from replaystate_client import AsyncClient, Client
 from tests.support.service import CHANNEL_OPTIONS
 
 PLAIN = Workload()
+_WRONG = "the prepared request is wrong"
 
 
 class Run(NamedTuple):
@@ -96,34 +96,26 @@ class Ours:
 
     async def run(self, threads, steps):
         """Take `steps` on all the threads at once."""
-        seconds, unchecked = [], []
+        workload, seconds, digests = self._workload, [], []
 
-        async def advance(thread):
-            for _ in range(steps):
-                unchecked.append((await self._step(thread, seconds), thread, thread.turns))
+        async def advance(thread, inputs):
+            for request, reply in inputs:
+                started = time.perf_counter()
+                body = await self._calls.step(thread.id, target, self._serialise(request), reply)
+                seconds.append(time.perf_counter() - started)
+                if len(threads) > 1:  # Among others, decoding it would delay their steps.
+                    digests.append((thread.at(thread.turns), digest(body)))
+                else:
+                    require(msgspec.json.decode(body) == workload.expected(thread), _WRONG)
                 thread.turns += 1
-                if len(threads) == 1:  # Among others, a check would delay their steps.
-                    self._check(*unchecked.pop())
 
+        target, inputs = workload.target(), [workload.inputs(each, steps) for each in threads]
         started = time.perf_counter()
-        await asyncio.gather(*map(advance, threads))
+        await asyncio.gather(*map(advance, threads, inputs))
         wall = time.perf_counter() - started
-        for each in unchecked:
-            self._check(*each)
+        for thread, sent in digests:
+            require(sent == digest(msgspec.json.encode(workload.expected(thread))), _WRONG)
         return Run(seconds, wall)
-
-    async def _step(self, thread, seconds):
-        workload = self._workload
-        target, request = workload.target(), workload.request(thread)
-        reply = workload.reply(thread.turns)
-        started = time.perf_counter()
-        body = await self._calls.step(thread.id, target, self._serialise(request), reply)
-        seconds.append(time.perf_counter() - started)
-        return body
-
-    def _check(self, body, thread, turns):
-        expected = self._workload.expected(thread.at(turns))
-        require(msgspec.json.decode(body) == expected, f"wrong request after {turns} turns")
 
 
 class Floor:
@@ -140,11 +132,11 @@ class Floor:
         return Thread(turns, turns)
 
     async def run(self, threads, steps):
-        seconds = []
+        seconds, inputs = [], {each.id: PLAIN.inputs(each, steps) for each in threads}
 
         async def advance(thread, read, write):
-            for _ in range(steps):
-                request, response = PLAIN.request(thread), PLAIN.reply(thread.turns)["response"]
+            for request, reply in inputs[thread.id]:
+                response = reply["response"]
                 started = time.perf_counter()
                 sent = self._serialise(request)[self._sent]
                 longer, echo = await read(sent), await write(response)
@@ -197,7 +189,7 @@ class Peer:
         )
         for thread in threads:
             expected = (PLAIN.expected(thread.at(turns)) for turns in plans[thread.id])
-            digests = [hashlib.sha256(msgspec.json.encode(each)).hexdigest() for each in expected]
+            digests = [digest(msgspec.json.encode(each)) for each in expected]
             require(result["digests"][thread.id] == digests, f"wrong request from {self._store}")
             thread.turns += steps
         return Run(result["steps"], result["wall"])

@@ -96,6 +96,11 @@ class Workload:
         """What the application sends on the thread's next step."""
         return self.compose(thread, self.keeps_state)
 
+    def inputs(self, thread, steps):
+        """The request and the provider's reply for each of the thread's next steps."""
+        lengths = range(thread.turns, thread.turns + steps)
+        return [(self.request(thread.at(turns)), self.reply(turns)) for turns in lengths]
+
     def expected(self, thread):
         """What the provider must get."""
         return self.compose(thread, True)

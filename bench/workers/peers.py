@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import hashlib
 import json
 import os
 import sys
@@ -15,7 +14,7 @@ from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from sqlalchemy.ext.asyncio import create_async_engine
 
-from bench.serialisers import SERIALISERS
+from bench.serialisers import SERIALISERS, digest
 
 
 class Checkpoints:
@@ -61,7 +60,7 @@ class Peers:
 
     async def run(self, serialiser, settings, turns):
         serialise, steps = SERIALISERS[serialiser], []
-        bodies = {thread_id: [] for thread_id in turns}
+        digests = {thread_id: [] for thread_id in turns}
 
         async def advance(thread_id):
             session = self._sessions[thread_id]
@@ -70,18 +69,12 @@ class Peers:
                 body = serialise(settings | {"input": await session.get_items()})
                 await session.add_items(items)
                 steps.append(time.perf_counter() - started)
-                # Among other threads, hashing would delay their steps.
-                bodies[thread_id].append(hashlib.sha256(body) if len(turns) == 1 else body)
+                digests[thread_id].append(digest(body))
 
         started = time.perf_counter()
         await asyncio.gather(*map(advance, turns))
         wall = time.perf_counter() - started
-        digests = {key: [_hexdigest(each) for each in sent] for key, sent in bodies.items()}
         return {"steps": steps, "wall": wall, "digests": digests}
-
-
-def _hexdigest(body):
-    return (hashlib.sha256(body) if isinstance(body, bytes) else body).hexdigest()
 
 
 async def main(url):
