@@ -9,9 +9,12 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import grpc
+
 from bench import timing
+from replaystate.v1.replaystate_pb2_grpc import ReplayStateServiceStub
 from tests.support.postgres import LocalPostgres, sql
-from tests.support.service import Service
+from tests.support.service import CHANNEL_OPTIONS, Service
 
 ROOT = Path(__file__).parent.parent
 TOOLS = ROOT / ".tools"
@@ -62,6 +65,18 @@ class Worker:
         self._process.communicate()
 
 
+class FloorServer:
+    """Has as much of a `Service` as a side uses."""
+
+    token = "unread"
+
+    def __init__(self, worker):
+        self.restart = worker.ask
+        self.address = worker.ask()
+        self.channel = grpc.insecure_channel(self.address, CHANNEL_OPTIONS)
+        self.stub = ReplayStateServiceStub(self.channel)
+
+
 class Rig(ExitStack):
     """Starts each part when it is first used, and stops them all at the end."""
 
@@ -89,9 +104,8 @@ class Rig(ExitStack):
 
     @functools.cached_property
     def floor(self):
-        """The address of a server that does next to nothing."""
         command = [sys.executable, "-m", "bench.workers.floor", self.postgres.create_database()]
-        return self.worker(command).ask()
+        return FloorServer(self.worker(command))
 
     def new_service(self):
         """A context manager for a service on a new database."""

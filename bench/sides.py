@@ -122,9 +122,9 @@ class Floor:
     """Serialising the history, and two calls to a server that does next to nothing. The first
     sends the whole request, or with `resumes` about one turn of it."""
 
-    def __init__(self, address, serialiser, *, resumes):
-        self._blocking = _floor_methods(grpc.insecure_channel(address, CHANNEL_OPTIONS))
-        self._address = address
+    def __init__(self, server, serialiser, *, resumes):
+        self._blocking = _floor_methods(server.channel)
+        self._address = server.address
         self._serialise = SERIALISERS[serialiser]
         self._sent = slice(-2_000 if resumes else 0, None)
 

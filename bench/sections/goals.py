@@ -30,6 +30,10 @@ _FLOORS = {
     "Floor for a client": (True, "msgspec", CLIENT_GOALS),
     "Floor for plain RPCs": (False, "json", RPC_GOALS),
 }
+_RULES = {
+    "Rules alone, through Client": _OURS["Client"],
+    "Rules alone, as plain RPCs": _OURS["Plain RPCs"],
+}
 
 
 async def run(rig):
@@ -37,12 +41,13 @@ async def run(rig):
     sides |= {name: Peer(rig.peers, *settings) for name, settings in _PEERS.items()}
     for name, (resumes, serialiser, _) in _FLOORS.items():
         sides[name] = Floor(rig.floor, serialiser, resumes=resumes)
+    sides |= {name: Ours(rig.floor, *settings) for name, (*settings, _) in _RULES.items()}
     results = [await rig.alternate(sides, turns, 20 if turns < 200 else 10) for turns in LENGTHS]
     rows = [[name, *(each[name] for each in results)] for name in sides]
     yield Table(f"A step, {LEGEND}", ["Turns", *LENGTHS], rows)
 
     rows = []
-    for name, (*_, goals) in (_OURS | _FLOORS).items():
+    for name, (*_, goals) in (_OURS | _FLOORS | _RULES).items():
         ratios = [each["EncryptedSession"].median / each[name].median for each in results]
         rows.append([name, *map(at_least, ratios, goals)])
     yield Table("EncryptedSession's time over ours", ["Turns", *LENGTHS], rows)

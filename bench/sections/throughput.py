@@ -20,6 +20,7 @@ async def run(rig):
     scale = rig.scale
     sides = {
         "AsyncClient": Ours(rig.service, AsyncCalls, serialiser="client"),
+        "Rules alone": Ours(rig.floor, AsyncCalls, serialiser="client"),
         "Floor for a client": Floor(rig.floor, "msgspec", resumes=True),
         "EncryptedSession": Peer(rig.peers, "EncryptedSession"),
         "SQLAlchemySession, not encrypted": Peer(rig.peers, "SQLAlchemySession"),

@@ -1,7 +1,6 @@
 """Capture: splits an answer into a record to store and a response without state."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 
 from msgspec import Struct
@@ -10,11 +9,11 @@ from replaystate.replay import derived
 from replaystate.replay.binding import lead_of
 from replaystate.replay.book import ProfileBook, Resolved
 from replaystate.replay.carrier import (
-    CarrierHash,
     call_mark,
     carrier_of,
     issued_calls,
     layout_of,
+    openings_of,
     tools_of,
 )
 from replaystate.replay.context import twin_of
@@ -26,11 +25,10 @@ from replaystate.wires.base import Answer
 from replaystate.wires.errors import BadInput
 from replaystate.wires.exact_json import dump, parse_object
 from replaystate.wires.ignored import ignored_reasoning
-from replaystate.wires.message import Kind, Message, Part, think_sections
-from replaystate.wires.spellings import model_name
+from replaystate.wires.message import Kind, Message, think_sections
+from replaystate.wires.spellings import MAX_MODEL_LENGTH
 from replaystate.wires.validation import check_state
 
-_MAX_OPENINGS = 256  # Bounds the search for a turn inside a longer run.
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 _DONE = b"[DONE]"
 
@@ -41,7 +39,7 @@ class Captured(Struct, gc=False):
     response: bytes = b""
     reasoning: str = ""
     events: list[bytes] = []
-    ignored: dict[str, int] = {}  # Its keys are from a fixed set.
+    ignored: list[str] = []  # A reason for each item, from a fixed set.
 
 
 def capture(
@@ -96,16 +94,14 @@ def capture(
         dump(public),
         _LONE_SURROGATE.sub("\ufffd", readable[0]) if readable else "",
         stream,
-        dict(Counter(ignored_reasoning(whole))),
+        list(ignored_reasoning(whole)),
     )
 
 
 def _producer(book: ProfileBook, target: Target, answer: Answer) -> Resolved:
     """The answer's model is another name for the target's, unless a gateway changed family."""
-    asked, answered = (
-        book.locate(target),
-        book.locate(target._replace(model=model_name(answer.model))),
-    )
+    asked = book.locate(target)
+    answered = book.locate(target._replace(model=answer.model[-MAX_MODEL_LENGTH:]))
     families = {asked.profile.family, answered.profile.family}
     return answered if len(families) == 2 and all(families) else asked
 
@@ -121,7 +117,8 @@ def _turn(
     parts = message.parts
     carrier = carrier_of(parts) if answer.replayable else b""
     pieces = message.pieces if carrier else []
-    call_ids = [call_mark(call.call_id) for call in issued_calls(parts)]
+    calls = issued_calls(parts)
+    call_ids = [call_mark(call.call_id) for call in calls]
     item_ids = [p.mark for p in parts if p.item_id and p.kind is not Kind.COMPACTION]
     compactions = [m for p in parts if p.kind is Kind.COMPACTION for m in compaction_marks(p)]
     asked = receipt.asked if receipt else None
@@ -136,10 +133,10 @@ def _turn(
         asked=asked,
         twin=twin_of(carrier, call_ids, receipt.unmatched) if receipt and carrier else Twin.NONE,
         carrier=carrier,
-        openings=_openings(parts),
+        openings=openings_of(parts),
         layout=layout_of(parts),
         call_ids=call_ids,
-        tools=tools_of(issued_calls(parts)),
+        tools=tools_of(calls),
         item_ids=item_ids,
         hosted=[part.mark or digests.NO_ID for part in parts if part.kind is Kind.HOSTED],
         compactions=compactions,
@@ -150,12 +147,3 @@ def _turn(
         own_think=[derived.think_mark(section) for section in think_sections(parts)],
         lead=lead_of(WIRES[origin.wire], parts, pieces),
     )
-
-
-def _openings(parts: list[Part]) -> list[bytes]:
-    carrier = CarrierHash()
-    openings = []
-    for part in [part for part in parts if part.size][:-1][:_MAX_OPENINGS]:
-        carrier.add(part)
-        openings.append(carrier.digest())
-    return openings

@@ -10,6 +10,7 @@ from replaystate.wires.shapes import without_nulls
 from replaystate.wires.state import base_id
 
 _COUNTER = re.compile(r"(?:.*[_:.-]|[a-z]{0,4})\d{1,4}")
+_MAX_OPENINGS = 256  # Bounds the search for a turn inside a longer run.
 _SPELLING = b"_-+/="
 
 
@@ -45,6 +46,16 @@ def carrier_of(parts: list[Part]) -> bytes:
         return carrier.digest()
     hosted = [_identity(part) for part in parts if part.kind is Kind.HOSTED]
     return digests.digest(b"hosted", *hosted) if hosted else b""
+
+
+def openings_of(parts: list[Part]) -> list[bytes]:
+    """The carrier up to each of its parts but the last."""
+    carrier = CarrierHash()
+    openings = []
+    for part in [part for part in parts if part.size][:-1][:_MAX_OPENINGS]:
+        carrier.add(part)
+        openings.append(carrier.digest())
+    return openings
 
 
 def _identity(part: Part) -> bytes:

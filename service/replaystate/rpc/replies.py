@@ -1,6 +1,7 @@
 """Encodes the core's results as replies."""
 
 import functools
+from collections import Counter
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -43,7 +44,7 @@ def capture_reply(captured: replay.Captured) -> bytes:
         response=captured.response,
         reasoning=captured.reasoning,
         events=captured.events,
-        ignored=captured.ignored,
+        ignored=Counter(captured.ignored) if captured.ignored else None,
     ).SerializeToString()
 
 
