@@ -460,7 +460,8 @@ const (
 	// INVALID_ARGUMENT for the limits of one request, RESOURCE_EXHAUSTED for those of a thread or a
 	// tenant. A retry does not help.
 	ErrorReason_ERROR_REASON_LIMIT_EXCEEDED ErrorReason = 10
-	// RESOURCE_EXHAUSTED: the tenant has too many calls or bytes in flight. Retry later.
+	// RESOURCE_EXHAUSTED: the tenant has too many calls, bytes or slow uploads in flight. Retry
+	// later.
 	ErrorReason_ERROR_REASON_TOO_BUSY ErrorReason = 11
 	// DATA_LOSS: stored state that the request needs fails to open. A retry does not help.
 	ErrorReason_ERROR_REASON_CORRUPT_STATE ErrorReason = 12

@@ -1,4 +1,4 @@
-"""Claude's prefix binding: digests exactly what the provider checks a thinking block against."""
+"""Prefix binding: digests exactly what a provider checks a turn's state against."""
 
 from collections.abc import Iterable
 from hashlib import sha256
@@ -10,12 +10,11 @@ from msgspec.structs import replace
 from replaystate.replay.records import Turn
 from replaystate.wires import digests
 from replaystate.wires.base import Preamble, Wire
+from replaystate.wires.content import as_bound, is_deferred
 from replaystate.wires.exact_json import Json, Object, canonical
 from replaystate.wires.message import Kind, Part
 from replaystate.wires.placing import place
 from replaystate.wires.state import Holder, Piece
-
-_NOT_BOUND = frozenset({"cache_control", "cachePoint", "caller"})
 
 
 class Setting(NamedTuple):
@@ -26,13 +25,12 @@ class Setting(NamedTuple):
 
     @classmethod
     def of(cls, preamble: Preamble) -> "Setting":
-        loaded = [tool for tool in preamble.tools if not tool.get("defer_loading")]
+        loaded = [tool for tool in preamble.tools if not is_deferred(tool)]
         deferred = {
-            str(tool.get("name")): digests.digest(canonical(_bound(tool, {})))
-            for tool in preamble.tools
-            if tool.get("defer_loading")
+            str(tool.get("name")): digests.digest(canonical(as_bound(tool, {})))
+            for tool in filter(is_deferred, preamble.tools)
         }
-        return cls(digests.digest(canonical(_bound([preamble.system, loaded], {}))), deferred)
+        return cls(digests.digest(canonical(as_bound([preamble.system, loaded], {}))), deferred)
 
 
 class Binding(Struct, gc=False):
@@ -55,7 +53,7 @@ class Binding(Struct, gc=False):
         return self._content.digest()[: digests.SIZE]
 
     def add_client(self, role: Json, blocks: list[Object]) -> None:
-        for block in _bound(blocks, self._setting.deferred):
+        for block in as_bound(blocks, self._setting.deferred):
             self._content.update(canonical([role, block]))
 
     def add_assistant(self, parts: list[Part], opaque: list[bytes]) -> None:
@@ -104,24 +102,7 @@ def _content_of(parts: Iterable[Part], deferred: dict[str, bytes]) -> bytes:
         if part.kind is Kind.CALL:
             content.append(b"\0call" + digests.encode(part.call_id) + part.token)
         elif part.kind is not Kind.TEXT:
-            content += map(canonical, _bound([part.block], deferred))
+            content += map(canonical, as_bound([part.block], deferred))
         elif part.text:
             content.append(b"\0text" + digests.encode(part.text))
     return b"".join(content)
-
-
-def _bound(value: Json, deferred: dict[str, bytes]) -> Json:
-    """Without what does not count. Tool inputs and schemas are data, and are not entered."""
-    if type(value) is list:
-        return [bound for entry in value if (bound := _bound(entry, deferred))]
-    if type(value) is not dict:
-        return value
-    kept = {key: v for key, v in value.items() if v is not None and key not in _NOT_BOUND}
-    if type(kept.get("content")) is str:
-        kept["content"] = [{"type": "text", "text": kept["content"]}]
-    for key in ("content", "tool_references"):
-        if key in kept:
-            kept[key] = _bound(kept[key], deferred)
-    if kept.get("type") == "tool_reference":
-        kept["definition"] = deferred.get(str(kept.get("tool_name")))
-    return None if kept == {"type": "text", "text": ""} else kept

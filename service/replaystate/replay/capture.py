@@ -17,11 +17,11 @@ from replaystate.replay.carrier import (
     tools_of,
 )
 from replaystate.replay.context import twin_of
-from replaystate.replay.conversation import compaction_marks
 from replaystate.replay.records import NewRecord, Receipt, Turn, Twin, encode
 from replaystate.replay.targets import Origin, Target, with_model
 from replaystate.wires import WIRES, digests, state
 from replaystate.wires.base import Answer
+from replaystate.wires.content import compaction_marks
 from replaystate.wires.errors import BadInput
 from replaystate.wires.exact_json import dump, parse_object
 from replaystate.wires.ignored import ignored_reasoning

@@ -4,14 +4,12 @@ import re
 from hashlib import sha256
 
 from replaystate.wires import digests
-from replaystate.wires.exact_json import canonical
+from replaystate.wires.content import hosted_identity
 from replaystate.wires.message import Kind, Part
-from replaystate.wires.shapes import without_nulls
 from replaystate.wires.state import base_id
 
 _COUNTER = re.compile(r"(?:.*[_:.-]|[a-z]{0,4})\d{1,4}")
 _MAX_OPENINGS = 256  # Bounds the search for a turn inside a longer run.
-_SPELLING = b"_-+/="
 
 
 class CarrierHash:
@@ -44,7 +42,7 @@ def carrier_of(parts: list[Part]) -> bytes:
         carrier.add(part)
     if carrier.size:
         return carrier.digest()
-    hosted = [_identity(part) for part in parts if part.kind is Kind.HOSTED]
+    hosted = [hosted_identity(part) for part in parts if part.kind is Kind.HOSTED]
     return digests.digest(b"hosted", *hosted) if hosted else b""
 
 
@@ -56,15 +54,6 @@ def openings_of(parts: list[Part]) -> list[bytes]:
         carrier.add(part)
         openings.append(carrier.digest())
     return openings
-
-
-def _identity(part: Part) -> bytes:
-    if identifier := part.call_id or part.item_id:
-        return digests.encode(identifier)
-    # Blind to the nulls, snake_case and base64url that SDKs turn media parts into.
-    fields = without_nulls(part.block).items()
-    block = {key: without_nulls(value) if type(value) is dict else value for key, value in fields}
-    return canonical(block).translate(None, _SPELLING).lower()
 
 
 def layout_of(parts: list[Part]) -> list[int]:

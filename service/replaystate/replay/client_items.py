@@ -7,17 +7,14 @@ from msgspec import Struct
 from replaystate.replay.context import Context
 from replaystate.wires.base import Wire
 from replaystate.wires.exact_json import Object
-from replaystate.wires.shapes import value_at, without
+from replaystate.wires.shapes import value_at
 from replaystate.wires.state import (
     ID_SEPARATOR,
     base_id,
-    block_shape,
-    opaque_values,
     public_id,
     put_field,
+    without_opaque,
 )
-
-_SIGNATURES = ("thoughtSignature", "thought_signature")
 
 
 class ClientItem(Struct, gc=False):
@@ -32,16 +29,11 @@ def rewrite(wire: Wire, item: Object, call_ids: Mapping[str, str], context: Cont
     given = wire.client_blocks(item)
     blocks, answered = [], []
     held_state = False
-    is_instruction = item.get("role") in ("system", "developer")
-    for block in given:
-        if block_shape(block) and opaque_values(block):
-            held_state = True
+    for written in given:
+        block = without_opaque(written)
+        held_state |= block is not written
+        if block is None:
             continue
-        if _SIGNATURES[0] in block or _SIGNATURES[1] in block:
-            signed = any(opaque_values(block.get(key), key) for key in _SIGNATURES)
-            block, held_state = (
-                (without(block, *_SIGNATURES), True) if signed else (block, held_state)
-            )
         if path := wire.result_id_path(block):
             call_id = value_at(block, path)
             call_id = call_id if type(call_id) is str else ""
@@ -50,7 +42,7 @@ def rewrite(wire: Wire, item: Object, call_ids: Mapping[str, str], context: Cont
                 block = put_field(block, path, sent)
             answered.append(base_id(call_id))
             context.add_client(wire.result_content(block))
-        elif is_instruction:
+        elif wire.is_instruction(item):
             context.add_instructions(block)
         else:
             context.add_client(block)

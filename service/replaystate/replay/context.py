@@ -6,8 +6,8 @@ from msgspec import Struct
 
 from replaystate.replay.records import Turn, Twin
 from replaystate.wires import digests
-from replaystate.wires.exact_json import Json, canonical
-from replaystate.wires.shapes import without
+from replaystate.wires.content import essence
+from replaystate.wires.exact_json import Json
 
 _UNMATCHED_KEPT = 64
 _SHORT = 4
@@ -43,12 +43,12 @@ class Context(Struct, gc=False):
         return self._link.digest()[: digests.SIZE]
 
     def add_instructions(self, content: Json) -> None:
-        self._setting.update(_essence(content))
+        self._setting.update(essence(content))
 
     def add_client(self, content: Json) -> None:
-        essence = _essence(content)
-        self._chain.update(essence)
-        self._link.update(essence)
+        said = essence(content)
+        self._chain.update(said)
+        self._link.update(said)
 
     def add_matched(self, turn: Turn) -> None:
         self._chain.update(b"\0turn" + turn.carrier)
@@ -73,15 +73,3 @@ def twin_of(carrier: bytes, call_ids: list[bytes], unmatched: bytes) -> Twin:
 
 def _entry(carrier: bytes, call_ids: list[bytes]) -> bytes:
     return carrier[:_SHORT] + digests.digest(*call_ids)[:_SHORT]
-
-
-def _essence(content: Json) -> bytes:
-    if type(content) is str:
-        return digests.encode(content)
-    if type(content) is list:
-        return b"".join(map(_essence, content))
-    if type(content) is not dict:
-        return b"" if content is None else canonical(content)
-    if type(content.get("text")) is str:
-        return digests.encode(content["text"])
-    return b"" if "cachePoint" in content else canonical(without(content, "cache_control"))

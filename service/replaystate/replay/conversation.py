@@ -4,14 +4,8 @@ from replaystate.replay.destination import Destination
 from replaystate.replay.errors import CorruptState, ForeignConversation
 from replaystate.replay.finder import Found
 from replaystate.replay.index import COMPACTION, Lookup
-from replaystate.wires import digests
-from replaystate.wires.message import Kind, Part
-
-
-def compaction_marks(part: Part) -> list[bytes]:
-    blob = part.block.get("encrypted_content")
-    marks = [digests.of_opaque(blob)] if type(blob) is str and blob else []
-    return [*marks, part.mark] if part.mark else marks
+from replaystate.wires.content import compaction_marks
+from replaystate.wires.message import Kind
 
 
 def check_readable(found: Found, to: Destination, lookup: Lookup) -> None:

@@ -9,7 +9,7 @@ from replaystate.wires.errors import BadInput
 from replaystate.wires.exact_json import dump, parse_object
 from replaystate.wires.message import SYNTHETIC_ID_PREFIX, split_think
 
-_ID_LENGTH = 9  # Mistral takes nine letters and digits, and nothing else.
+_ID_LENGTH = 9  # The strictest provider takes nine letters and digits, and nothing else.
 
 
 class CorrectionKind(IntEnum):

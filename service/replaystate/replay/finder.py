@@ -18,8 +18,6 @@ from replaystate.wires.body import Item
 from replaystate.wires.errors import BadInput
 from replaystate.wires.message import Kind, Message, Part
 
-_MAY_TRAIL = ("reasoning_text_item", "thoughtSignature", "thought_signature")
-
 
 class Found(Struct, gc=False):
     items: list[Item]
@@ -261,8 +259,8 @@ def _is_correction(part: Part) -> bool:
 
 def _is_orphan(message: Message) -> bool:
     """Whether it is only state, of a shape that cannot belong to the content before it."""
-    shapes = {piece.shape for piece in message.pieces}
-    return message.is_empty and bool(shapes) and shapes.isdisjoint(_MAY_TRAIL)
+    pieces = message.pieces
+    return message.is_empty and bool(pieces) and not any(piece.may_trail for piece in pieces)
 
 
 def _adds_a_call(singles: list[Message], end: int) -> bool:

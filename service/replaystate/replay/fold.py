@@ -166,7 +166,7 @@ class Fold:
                 raise located(wire, item, error) from None
             if rewritten.held_state:
                 self._note(Outcome(Action.STRIPPED, Reason.UNKNOWN_STATE, item.index))
-            if item.value.get("role") not in ("system", "developer"):
+            if not wire.is_instruction(item.value):
                 progress.answered = rewritten.answered
             for base in rewritten.answered:
                 unanswered.pop(base, None)

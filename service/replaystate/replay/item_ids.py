@@ -1,4 +1,4 @@
-"""OpenAI's item ids, which tie each reasoning item to the item after it and to stored state."""
+"""Item ids, which tie each reasoning item to the item after it and to stored state."""
 
 from msgspec.structs import replace
 
@@ -16,7 +16,7 @@ def are_intact(message: Message, turn: Turn | None) -> bool:
     if turn and [part.mark for part in message.parts] == turn.item_ids:
         return True
     if any(piece.is_reference for piece in message.pieces):
-        return True  # The Vercel AI SDK sends calls without ids after one, and OpenAI takes that.
+        return True  # Clients send calls without ids after a reference, and that is accepted.
     ids = [part.mark for part in message.parts if part.size or part.kind is Kind.REFERENCE]
     if turn is None:
         return all(ids)
@@ -46,7 +46,7 @@ def lacks_blob(to: Destination, message: Message, turn: Turn | None) -> bool:
 def sendable(to: Destination, message: Message, turn: Turn | None) -> list[Piece]:
     """The turn's state, or else the message's own, as far as what follows it allows."""
     pieces = (turn or message).pieces
-    if to.wire.has_messages:  # Claude refuses a message that ends in thinking.
+    if to.wire.has_messages:  # A message that ends in signed state is refused.
         is_strict = to.profile.needs_blob
         return [p for p in pieces if p.follower or p.holder is not Holder.BLOCK or not is_strict]
     if to.profile.item_ids != "free":  # Reasoning is refused without the item that followed it.

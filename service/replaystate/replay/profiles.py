@@ -32,6 +32,9 @@ class Profile(msgspec.Struct, frozen=True):
     request_ciphertext: Literal["never", "when_storing", "always"] = "never"
 
 
+REJECTABLE_FIELDS = {"reasoning_content": Sent.REASONING_CONTENT, "reasoning": Sent.REASONING}
+
+
 def _rejecting(field: str) -> Callable[[Profile], Profile]:
     return lambda profile: replace(profile, rejects=(*profile.rejects, field))
 
@@ -42,7 +45,6 @@ LEARNABLE: dict[str, tuple[Sent, Callable[[Profile], Profile]]] = {
     "paired_ids": (Sent.LOOSE_ITEM_IDS, lambda profile: replace(profile, item_ids="paired")),
     "no_replay": (Sent.STATE, lambda profile: replace(profile, replays=False)),
     "no_include": (Sent.CIPHERTEXT_REQUEST, lambda p: replace(p, request_ciphertext="never")),
-    "no_reasoning_content": (Sent.REASONING_CONTENT, _rejecting("reasoning_content")),
-    "no_reasoning": (Sent.REASONING, _rejecting("reasoning")),
+    **{f"no_{name}": (sent, _rejecting(name)) for name, sent in REJECTABLE_FIELDS.items()},
 }
 """Each repair that Recover can learn: what a request must hold for it to help, and its effect."""

@@ -6,14 +6,14 @@ from msgspec.structs import replace
 from replaystate.replay import item_ids
 from replaystate.replay.destination import Destination
 from replaystate.replay.outcomes import RepairKind
+from replaystate.replay.profiles import REJECTABLE_FIELDS
 from replaystate.replay.records import Sent, Turn
-from replaystate.wires.gateways import with_sentinel_detail
+from replaystate.wires.gateways import with_sentinel_detail, without_copies
 from replaystate.wires.message import Kind, Message, Part
 from replaystate.wires.shapes import without
-from replaystate.wires.state import SENTINEL, Holder, Piece, put_field, readable_values
+from replaystate.wires.state import SENTINEL, Holder, Piece, put_field
 
 _BARE_TURN = Sent.BARE_TURN.value
-_FIELDS_SENT = {"reasoning_content": Sent.REASONING_CONTENT, "reasoning": Sent.REASONING}
 
 
 class Draft(Struct, gc=False):
@@ -37,8 +37,8 @@ class Repairer:
         to = self._to
         if to.profile.rejects:
             self._remove_fields(draft)
-        if to.profile.omit_copies:
-            _omit_copies(draft)
+        if to.profile.omit_copies and draft.turn:
+            draft.pieces = without_copies(draft.pieces)
         if not to.wire.has_messages:
             self._pair_item_ids(draft)
             self._lead_with_reasoning(draft)
@@ -47,8 +47,8 @@ class Repairer:
             self._add_sentinel(draft)
         if to.wire.has_messages:
             held = {*draft.message.shell, *[piece.shape for piece in draft.pieces]}
-            for name in held.intersection(_FIELDS_SENT):
-                self.sent |= _FIELDS_SENT[name].value
+            for name in held.intersection(REJECTABLE_FIELDS):
+                self.sent |= REJECTABLE_FIELDS[name].value
 
     def _remove_fields(self, draft: Draft) -> None:
         rejects, message = self._to.profile.rejects, draft.message
@@ -109,7 +109,7 @@ class Repairer:
         call_end = _first_call_end(draft.message)
         for piece in draft.pieces:
             on_call = piece.holder is Holder.CARRIER and piece.offset == call_end
-            # Gemini 2.5 signs the first part, whatever it is, and gateways sign the message.
+            # Older models sign the first part, whatever it is, and gateways sign the message.
             as_issued = piece.holder is Holder.MESSAGE or (draft.turn and piece.offset < call_end)
             if piece.opaque and calls[0].token and (on_call or as_issued):
                 return
@@ -127,18 +127,6 @@ class Repairer:
         signed = {id(p): replace(p, block=put_field(p.block, path, SENTINEL)) for p in unsigned}
         draft.message = draft.message.with_parts([signed.get(id(part), part) for part in parts])
         self.done[RepairKind.SENTINEL] = None
-
-
-def _omit_copies(draft: Draft) -> None:
-    """Send reasoning once, where a plain field only repeats an entry of the details."""
-    details = [piece for piece in draft.pieces if piece.shape == "reasoning_details"]
-    if details and draft.turn:
-        texts = readable_values(details[0].value)
-        draft.pieces = [
-            piece
-            for piece in draft.pieces
-            if piece.shape not in _FIELDS_SENT or piece.value not in texts
-        ]
 
 
 def _first_call_end(message: Message) -> int:

@@ -28,8 +28,8 @@ def _needed_fillers(message: Message, to: Destination) -> list[Piece]:
         return []
     if not to.profile.family and not to.cured.learned:
         return list(filter(to.reads, message.fillers))
-    # The service never writes a thinking block, and some of Claude's imitators want an empty one.
-    blocks = [piece for piece in message.fillers if piece.shape == "thinking"]
+    # The service never writes a thinking block, and some endpoints want an empty one.
+    blocks = [piece for piece in message.fillers if piece.is_thinking_block]
     return [] if to.profile.needs_blob else list(filter(to.reads, blocks))
 
 

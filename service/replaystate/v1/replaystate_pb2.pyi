@@ -286,7 +286,9 @@ class _ErrorReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ErrorReas
     tenant. A retry does not help.
     """
     ERROR_REASON_TOO_BUSY: _ErrorReason.ValueType  # 11
-    """RESOURCE_EXHAUSTED: the tenant has too many calls or bytes in flight. Retry later."""
+    """RESOURCE_EXHAUSTED: the tenant has too many calls, bytes or slow uploads in flight. Retry
+    later.
+    """
     ERROR_REASON_CORRUPT_STATE: _ErrorReason.ValueType  # 12
     """DATA_LOSS: stored state that the request needs fails to open. A retry does not help."""
     ERROR_REASON_DATABASE_UNAVAILABLE: _ErrorReason.ValueType  # 13
@@ -327,7 +329,9 @@ ERROR_REASON_LIMIT_EXCEEDED: ErrorReason.ValueType  # 10
 tenant. A retry does not help.
 """
 ERROR_REASON_TOO_BUSY: ErrorReason.ValueType  # 11
-"""RESOURCE_EXHAUSTED: the tenant has too many calls or bytes in flight. Retry later."""
+"""RESOURCE_EXHAUSTED: the tenant has too many calls, bytes or slow uploads in flight. Retry
+later.
+"""
 ERROR_REASON_CORRUPT_STATE: ErrorReason.ValueType  # 12
 """DATA_LOSS: stored state that the request needs fails to open. A retry does not help."""
 ERROR_REASON_DATABASE_UNAVAILABLE: ErrorReason.ValueType  # 13

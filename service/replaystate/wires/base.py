@@ -75,6 +75,9 @@ class Wire(ABC):
             raise self.foreign("role")
         return role == self.assistant_role
 
+    def is_instruction(self, item: Object) -> bool:
+        return item.get("role") in ("system", "developer")
+
     def foreign(self, path: str) -> WrongShape:
         return WrongShape(path, f"does not have the shape of the wire {self.name}")
 
@@ -160,7 +163,7 @@ class Wire(ABC):
     @staticmethod
     def signs_hosted_parts(fields: list[tuple[Path, Json]]) -> bool:
         """On a hosted item only a signature is state. Its encrypted fields are conversation."""
-        return all(path[0] in ("thoughtSignature", "thought_signature") for path, _ in fields)
+        return all(path[0] in state.PART_SIGNATURES for path, _ in fields)
 
     def tidy(self, block: Object) -> Object:
         """A block of state as the provider takes it back."""

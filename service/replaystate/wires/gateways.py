@@ -4,9 +4,10 @@ import re
 
 from replaystate.wires.exact_json import Object
 from replaystate.wires.message import Message
-from replaystate.wires.state import SENTINEL, Holder, Piece
+from replaystate.wires.state import SENTINEL, Holder, Piece, readable_values
 
 _DETAILS = ("reasoning_details",)
+_PLAIN = ("reasoning", "reasoning_content")
 _SLUGS = {"google": "googlevertex"}  # Where an answer's name is not the request's slug.
 
 
@@ -39,6 +40,13 @@ def with_sentinel_detail(message: Message, pieces: list[Piece]) -> list[Piece]:
     others = [e for e in entries if e != sentinel] if type(entries) is list else []
     details = Piece.of(Holder.MESSAGE, _DETAILS, [*others, sentinel])
     return [*(piece for piece in pieces if piece.path != _DETAILS), details]
+
+
+def without_copies(pieces: list[Piece]) -> list[Piece]:
+    """Reasoning once, where a plain field only repeats an entry of the details."""
+    details = next((piece for piece in pieces if piece.shape in _DETAILS), None)
+    texts = readable_values(details.value) if details else []
+    return [piece for piece in pieces if piece.shape not in _PLAIN or piece.value not in texts]
 
 
 def _slug(name: str) -> str:

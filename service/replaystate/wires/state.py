@@ -17,6 +17,7 @@ REDACTED = "[redacted]"
 ID_SEPARATOR = "__thought__"
 IN_CALL_ID = ("call_id",)  # The path of a signature that follows the separator in a call's id.
 
+PART_SIGNATURES = ("thoughtSignature", "thought_signature")
 OPAQUE_KEYS = frozenset(
     {
         "signature",
@@ -115,6 +116,15 @@ class Piece(msgspec.Struct, array_like=True, gc=False):
             return not self.opaque and self.shape != "reasoning_text_item"
         return not self.opaque and self.path in (("thinking_blocks",), ("reasoning_details",))
 
+    @property
+    def may_trail(self) -> bool:
+        """Whether providers put state of its shape after the content that it belongs to."""
+        return self.shape == "reasoning_text_item" or self.shape in PART_SIGNATURES
+
+    @property
+    def is_thinking_block(self) -> bool:
+        return self.shape == "thinking"
+
     def formats(self) -> list[str]:
         """The upstream dialects that OpenRouter names for the opaque values."""
         entries = self.value if self.shape == "reasoning_details" and self.opaque else None
@@ -141,6 +151,16 @@ def block_shape(block: Object) -> str | None:
             return "redactedContent"
         return "signedReasoningText" if opaque_values(content) else "reasoningText"
     return None
+
+
+def without_opaque(block: Object) -> Object | None:
+    """A block that a client wrote, less any state that it copied there. None if that is all."""
+    if block_shape(block) and opaque_values(block):
+        return None
+    for key in PART_SIGNATURES:
+        if key in block and opaque_values(block[key], key):
+            return without(block, *PART_SIGNATURES)
+    return block
 
 
 def take_fields(node: Object) -> tuple[Object, list[tuple[tuple[str, ...], Json]]]:

@@ -99,6 +99,16 @@ def test_a_body_may_pass_the_default_limit_of_grpc(client, thread_id):
         client.redact(b" " * (64 * 2**20 + 1))
 
 
+@pytest.mark.parametrize("text", ["größe", "half of a pair: \ud83d"])
+def test_a_body_may_be_a_dict(ask, thread_id, text):
+    prepared = ask("prepare", thread_id, CLAUDE.target, CLAUDE.request("Weather?"))
+    ask("capture", thread_id, CLAUDE.target, events=CLAUDE.events(FIRST), receipt=prepared.receipt)
+    exact = {"metadata": {"seed": 2**80, "note": text}}
+    prepared = ask("prepare", thread_id, CLAUDE.target, CLAUDE.request(*LOOP) | exact)
+    assert json.loads(prepared.request) == CLAUDE.request("Weather?", FIRST, LOOP[2]) | exact
+    assert FIRST.blob.encode() not in ask("redact", CLAUDE.response(FIRST))
+
+
 def test_a_buffer_that_changes_later_does_not_fool_resuming(client, thread_id):
     buffer = bytearray(encode(CLAUDE.request("One", answer(1).bare, "Two")))
     client.prepare(thread_id, CLAUDE.target, buffer)

@@ -1,5 +1,6 @@
 """Resuming is only a short cut: a warm thread, a resume token and a cold thread agree."""
 
+import json
 import os
 import random
 
@@ -8,6 +9,8 @@ import pytest
 from tests.replay.invariants.backends import Core, Remote
 from tests.replay.invariants.providers import WIRES
 from tests.replay.invariants.story import Story
+from tests.support.conversations import OPENAI, answer
+from tests.support.service import encode
 
 STORIES = int(os.environ.get("STORIES", 20))
 
@@ -101,3 +104,17 @@ def test_in_the_core(wire):
 def test_through_grpc(service, wire):
     seeds = range(-STORIES // 5, 0)
     assert sum(resumptions(lambda: Remote(service), wire, seed, 10) for seed in seeds) > len(seeds)
+
+
+def test_what_follows_the_history_may_change_or_repeat(service):
+    backend = Compared(Remote(service), Remote(service), 0)
+    tails = [{}, {}, {"include": []}, {"include": []}, {"store": False}, {"user": "é"}, {}, {}]
+    history = []
+    for number, tail in enumerate(tails):
+        history.append(f"Question {number}")
+        request = encode({"model": OPENAI.model, "input": OPENAI.items(*history)} | tail)
+        prepared = json.loads(backend.prepare(OPENAI, request).request)
+        asked = None if "store" in tail else ["reasoning.encrypted_content"]
+        assert prepared.get("include") == asked
+        history.append(answer(number).bare)
+    assert backend.resuming.resumed >= 4

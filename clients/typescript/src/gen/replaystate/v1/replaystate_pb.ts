@@ -1525,7 +1525,8 @@ export enum ErrorReason {
   LIMIT_EXCEEDED = 10,
 
   /**
-   * RESOURCE_EXHAUSTED: the tenant has too many calls or bytes in flight. Retry later.
+   * RESOURCE_EXHAUSTED: the tenant has too many calls, bytes or slow uploads in flight. Retry
+   * later.
    *
    * @generated from enum value: ERROR_REASON_TOO_BUSY = 11;
    */
