@@ -41,7 +41,7 @@ def check_deadlines(replica, direct_url):
     with asyncio.Runner() as runner:
         blocker = runner.run(asyncpg.connect(direct_url))
         try:
-            runner.run(blocker.execute("BEGIN; LOCK replaystate.records"))
+            runner.run(blocker.execute("BEGIN; LOCK replaystate.threads"))
             for method, fields in [*calls.items()] * sized(quick=1, soak=3):
                 # On a busy machine, a short deadline may pass before the statement is seen.
                 assert any(is_seen_then_ended(method, fields, each) for each in (0.4, 2, 10))

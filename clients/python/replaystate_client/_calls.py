@@ -107,7 +107,7 @@ class Calls:
         """Call after each model call, with the answer's body or a stream's JSON payloads.
 
         Without a receipt, `age_ms` says how long ago the request was sent, so that a late answer
-        cannot bring a deleted thread back. It is kept current while the call is retried.
+        cannot bring a deleted thread back. The time spent on retries is added to it.
         """
         message = pb.CaptureRequest(
             thread_id=thread_id,
@@ -121,7 +121,7 @@ class Calls:
         began = time.monotonic()
 
         def aged() -> bytes:
-            message.age_ms = age_ms and age_ms + int(1000 * (time.monotonic() - began))
+            message.age_ms = age_ms + int(1000 * (time.monotonic() - began))
             return message.SerializeToString()
 
         reply = await self._call("Capture", message, self._deadline(timeout), aged)

@@ -6,6 +6,7 @@ import random
 
 import pytest
 
+from replaystate.replay import Target
 from tests.replay.invariants.backends import Core, Remote
 from tests.replay.invariants.providers import WIRES
 from tests.replay.invariants.story import Story
@@ -110,10 +111,11 @@ def test_what_follows_the_history_may_change_or_repeat(service):
     backend = Compared(Remote(service), Remote(service), 0)
     tails = [{}, {}, {"include": []}, {"include": []}, {"store": False}, {"user": "é"}, {}, {}]
     history = []
+    provider = Target("openai_responses", OPENAI.url, model=OPENAI.model)
     for number, tail in enumerate(tails):
         history.append(f"Question {number}")
         request = encode({"model": OPENAI.model, "input": OPENAI.items(*history)} | tail)
-        prepared = json.loads(backend.prepare(OPENAI, request).request)
+        prepared = json.loads(backend.prepare(provider, request).request)
         asked = None if "store" in tail else ["reasoning.encrypted_content"]
         assert prepared.get("include") == asked
         history.append(answer(number).bare)
