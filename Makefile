@@ -3,6 +3,7 @@ PYTHON ?= python3
 TOOLS := $(CURDIR)/.tools
 UV := $(TOOLS)/uv/bin/uv
 BIN := $(CURDIR)/.venv/bin
+export UV_CACHE_DIR ?= $(TOOLS)/cache
 VENV := .venv/.installed
 PROTO := proto/replaystate/v1/replaystate.proto
 

@@ -2,7 +2,8 @@ package replaystate
 
 import "context"
 
-// ThreadHeader is a request header that names the thread. A hook removes it before sending.
+// ThreadHeader is a request header that names the thread. A hook removes it before sending, unless
+// an AWS signature covers it.
 const ThreadHeader = "X-Replaystate-Thread"
 
 type threadKey struct{}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
 	"replaystate/pb"
@@ -20,7 +21,9 @@ var errNoThread = misconfigured("no thread id: use WithThread, or the header %s"
 
 func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	threadID := cmp.Or(request.Header.Get(ThreadHeader), ThreadFrom(request.Context()))
-	if request.Header.Values(ThreadHeader) != nil {
+	// An AWS signature lists the headers that it covers, and fails without one of them.
+	isSigned := strings.Contains(request.Header.Get("Authorization"), strings.ToLower(ThreadHeader))
+	if request.Header.Values(ThreadHeader) != nil && !isSigned {
 		request = request.Clone(request.Context())
 		request.Header.Del(ThreadHeader)
 	}

@@ -204,6 +204,8 @@ async def _clean_up(pool: "asyncpg.Pool[Record]", connection: Connection) -> Non
 def _translate(error: Exception) -> StorageError:
     if isinstance(error, OSError):
         reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+        if type(error) is ConnectionError and "SSL" in str(error):
+            reason = "it does not offer TLS, which `sslmode` requires"
         return UnavailableError(f"cannot reach Postgres: {reason or type(error).__name__}")
     if not isinstance(error, asyncpg.PostgresError):
         if isinstance(error, ValueError):  # An argument that does not fit; the text quotes it.

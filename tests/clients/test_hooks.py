@@ -2,8 +2,6 @@
 
 import json
 import random
-import struct
-import zlib
 
 import pytest
 
@@ -59,23 +57,6 @@ def test_a_large_event_may_span_many_chunks(chat, scripted, provider):
     assert chat.open(script, url=url).read() == body
     chat.keep(given)
     assert chat.step() == [1]
-
-
-def test_strict_keeps_the_cause_of_an_error_that_bedrock_does_not_model(
-    launch, scripted, thread_id
-):
-    def checksummed(data):
-        return data + struct.pack(">I", zlib.crc32(data))
-
-    fields = {b":message-type": b"error", b":error-code": b"Odd", b":error-message": b"Try again."}
-    headers = b"".join(
-        bytes([len(name)]) + name + struct.pack(">BH", 7, len(value)) + value
-        for name, value in fields.items()
-    )
-    frame = checksummed(checksummed(struct.pack(">II", 16 + len(headers), len(headers))) + headers)
-    chat = Conversation(launch().start("strict"), scripted, thread_id, BEDROCK_CLAUDE)
-    script = Script([frame], "application/vnd.amazon.eventstream")
-    assert b"Odd: Try again." in chat.open(script, streamed=True).read()
 
 
 def test_a_request_for_no_compression_reaches_the_provider(chat):

@@ -243,3 +243,13 @@ def test_an_outcome_is_new_only_once(thread, provider):
     assert news(*bare(*LOOP)) == [True]
     thread.step(other, LOOP, answer(2))
     assert news(*bare(*LOOP, answer(2), "Next.")) == [False, True]
+
+
+def test_every_fallback_after_a_switch_back_is_new(thread):
+    other, history = OPENAI.but(account="other"), ["Go."]
+    for number, provider in enumerate([OPENAI, OPENAI, other, other], 1):
+        thread.step(provider, history, answer(number))
+        history += [answer(number), f"After {number}."]
+    prepared = thread.prepare(OPENAI, *bare(*history))
+    assert prepared.outcomes == [RESTORED] * 2 + ["demoted: issuer_mismatch"] * 2
+    assert all(each.is_new for each in prepared.reply.outcomes)

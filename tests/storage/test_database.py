@@ -170,3 +170,11 @@ async def test_a_url_parameter_that_the_driver_lacks_is_refused_by_name(settings
     with pytest.raises(ConfigurationError, match="connect_timeout"):
         async with open_admin(replace(settings, database_url=url)):
             pass
+
+
+async def test_a_postgres_without_the_tls_that_the_url_requires_is_named_as_the_cause(settings):
+    url = settings.database_url
+    url += f"{'&' if '?' in url else '?'}sslmode=require"
+    with pytest.raises(UnavailableError, match="does not offer TLS"):
+        async with open_admin(replace(settings, database_url=url)):
+            pass

@@ -36,7 +36,7 @@ def _issuer_mismatch(case: Case) -> bool:
 
 
 def _scope_mismatch(case: Case) -> bool:
-    return case.to.book.resolve(case.turn.origin).scope != case.to.target.scope
+    return not case.to.shares_scope(case.turn)
 
 
 def _unsupported(case: Case) -> bool:

@@ -36,6 +36,9 @@ class Destination(Struct, frozen=True):
             return True
         return turn.asked is not None and turn.asked.upstreams == self.terms.upstreams
 
+    def shares_scope(self, turn: Turn) -> bool:
+        return self.book.resolve(turn.origin).scope == self.target.scope
+
     def reads(self, piece: Piece) -> bool:
         """Whether a piece that was never captured has a shape that this target reads."""
         profile, shape = self.profile, piece.shape

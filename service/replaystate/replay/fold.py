@@ -133,7 +133,7 @@ class Fold:
         if match.turn:
             progress.speaker = match.turn
             if match.fit is Fit.EXACT:
-                progress.tally.reach(match.turn)
+                progress.tally.reach_matched_turn()
         was_missing = match.stateful_turn is not None and not match.seen.message.pieces
         for action, reason in rendered.outcomes:
             self._note(Outcome(action, reason, index, False, was_missing))

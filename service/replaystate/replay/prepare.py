@@ -5,11 +5,12 @@ from msgspec import Struct
 from replaystate.replay import splice
 from replaystate.replay.book import ProfileBook, Resolved
 from replaystate.replay.destination import Destination, Options
-from replaystate.replay.fold import Progress
+from replaystate.replay.fold import Fold, Progress
 from replaystate.replay.outcomes import Action, Outcome, Reason, Repair, RepairKind
 from replaystate.replay.prefixes import Prefix
 from replaystate.replay.records import Asked, Receipt, Sent, encode
 from replaystate.replay.resume import Folded, fold_request
+from replaystate.replay.tally import Recorded
 from replaystate.replay.targets import Target
 from replaystate.replay.thread import Thread
 
@@ -47,7 +48,7 @@ def prepare(
     if folded is None:
         return None
     fold, frame = folded.prefix.fold, folded.prefix.frame
-    outcomes, new_outcomes = fold.progress.tally.with_new_flagged(fold.outcomes)
+    outcomes, new_outcomes = fold.progress.tally.with_new_flagged(fold.outcomes, _reported(fold))
     asking = [Repair(RepairKind.CIPHERTEXT_REQUESTED, 0)] if frame.asks_for_ciphertext else []
     return Prepared(
         [request] if options.observe else _spliced(request, folded),
@@ -59,6 +60,14 @@ def prepare(
         _resume_points(folded.prefix, observe=options.observe),
         fold.to.target,
     )
+
+
+def _reported(fold: Fold) -> Recorded:
+    """The outcomes of the step before. After a change of target, they were those of other turns."""
+    last = fold.progress.context.parent
+    if last and last.asked and fold.to.issued(last) and fold.to.shares_scope(last):
+        return last.asked.tally
+    return ()
 
 
 def _spliced(request: bytes, folded: Folded) -> list[splice.Chunk]:

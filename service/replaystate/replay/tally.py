@@ -4,9 +4,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from replaystate.replay.outcomes import Action, Outcome, Reason
-from replaystate.replay.records import Turn
 
 Kind = tuple[Action, Reason]
+Recorded = tuple[tuple[int, int, int], ...]
 
 
 class Tally(Struct, gc=False):
@@ -17,25 +17,25 @@ class Tally(Struct, gc=False):
     _total: int = 0
     _earlier: dict[Kind, int] = {}
     _earlier_total: int = 0
-    _reported: tuple[tuple[int, int, int], ...] = ()
 
     def copy(self) -> "Tally":
         return replace(self, counts=self.counts.copy())
 
-    def reach(self, turn: Turn) -> None:
+    def reach_matched_turn(self) -> None:
         self._earlier, self._earlier_total = self.counts.copy(), self._total
-        self._reported = turn.asked.tally if turn.asked else ()
 
     def add(self, kind: Kind) -> None:
         self.counts[kind] = self.counts.get(kind, 0) + 1
         self._total += 1
 
-    def recorded(self) -> tuple[tuple[int, int, int], ...]:
+    def recorded(self) -> Recorded:
         return tuple((int(action), int(reason), n) for (action, reason), n in self.counts.items())
 
-    def with_new_flagged(self, outcomes: list[Outcome]) -> tuple[list[Outcome], list[Outcome]]:
-        """All outcomes, and the new ones among them."""
-        reported = {(action, reason): count for action, reason, count in self._reported}
+    def with_new_flagged(
+        self, outcomes: list[Outcome], recorded: Recorded
+    ) -> tuple[list[Outcome], list[Outcome]]:
+        """All outcomes, and the new ones among them. `recorded` is the last matched turn's."""
+        reported = {(action, reason): count for action, reason, count in recorded}
         excess = {kind: n - reported.get(kind, 0) for kind, n in self._earlier.items()}
         missing = sum(count for count in excess.values() if count > 0)
         flagged, new = list(outcomes), []

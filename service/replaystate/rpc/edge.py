@@ -34,6 +34,8 @@ SERVICE_NAME = pb.DESCRIPTOR.services_by_name["ReplayStateService"].full_name
 DEFAULT_DEADLINE_SECONDS = 60
 # A client's cancellation at its deadline may arrive just before the server's own clock says so.
 _DEADLINE_SLACK_SECONDS = 0.05
+# If gRPC itself ends the last call of a retiring connection, its caller may see UNAVAILABLE.
+_DEADLINE_SHARE = 0.995
 _CANCELLATION_SECONDS = 0.1
 _LULL_SECONDS, _LULL_TRIES = 0.04, 6
 
@@ -96,23 +98,21 @@ class Edge:
         async def serve(_messages: object, context: Context) -> bytes:
             started = self._last_arrival = time.monotonic()
             metadata: dict[str, str | bytes] = dict(context.invocation_metadata() or ())
-            allowed = context.time_remaining()
+            given = context.time_remaining()
+            allowed = DEFAULT_DEADLINE_SECONDS if given is None else given
             call = Call(self._tracing.start(full_name, metadata) if self._tracing else None)
             code, reason = StatusCode.OK, "NONE"
             try:
-                if allowed is not None:  # gRPC cancels this task when that time is up.
-                    return await self._admit(method, call, metadata, context)
-                async with asyncio.timeout(DEFAULT_DEADLINE_SECONDS):
+                async with asyncio.timeout(allowed * _DEADLINE_SHARE):
                     return await self._admit(method, call, metadata, context)
             except asyncio.CancelledError:
-                spent = time.monotonic() - started
-                is_late = allowed is not None and spent > allowed - _DEADLINE_SLACK_SECONDS
+                is_late = time.monotonic() - started > allowed - _DEADLINE_SLACK_SECONDS
                 code = StatusCode.DEADLINE_EXCEEDED if is_late else StatusCode.CANCELLED
                 raise
             except TimeoutError:
                 code = StatusCode.DEADLINE_EXCEEDED
                 context.set_code(code)
-                context.set_details(f"a call with no deadline gets {DEFAULT_DEADLINE_SECONDS} s")
+                context.set_details("the deadline passed")
                 return b""
             except Exception as error:
                 code, reason = _refuse(context, to_refusal(error, method.label, call.label))

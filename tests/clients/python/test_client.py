@@ -1,6 +1,7 @@
 import asyncio
 import json
 import re
+import time
 
 import grpc
 import pytest
@@ -134,3 +135,17 @@ async def test_concurrent_calls_get_their_own_replies(service, thread_id):
             *(client.prepare(thread_id, CLAUDE.target, request) for request in requests)
         )
     assert [reply.request for reply in replies] == requests
+
+
+def test_a_retried_capture_does_not_bring_back_a_deleted_thread(interposer, service, thread_id):
+    def fail_once_and_delete(*_):
+        interposer.fail(None)
+        time.sleep(0.5)  # Far longer than a call takes to arrive, which its age leaves out.
+        service.delete_thread(thread_id)
+        return grpc.StatusCode.UNAVAILABLE
+
+    interposer.interfere = fail_once_and_delete
+    client = rs.Client(interposer.address, token=service.token)
+    with client, pytest.raises(rs.ReplayStateError) as caught:
+        client.capture(thread_id, CLAUDE.target, CLAUDE.response(FIRST))
+    assert caught.value.reason == "THREAD_DELETED"

@@ -1,12 +1,14 @@
 """Which requests a hook takes, for which thread, and what it tells whom."""
 
+import struct
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.clients.driver import DriverError
-from tests.clients.scripted import Conversation, whole
-from tests.support.conversations import CLAUDE, EACH_WIRE, OPENAI
+from tests.clients.scripted import Conversation, Script, whole
+from tests.support.conversations import BEDROCK_CLAUDE, CLAUDE, EACH_WIRE, OPENAI
 
 pytestmark = pytest.mark.toolchain
 
@@ -110,6 +112,14 @@ def test_a_signed_request_is_sent_as_it_is_and_captured(chat):
     assert chat.step() == [1, 2]
 
 
+def test_a_thread_header_that_a_signature_covers_is_sent_along(chat):
+    signature = "AWS4-HMAC-SHA256 Credential=a/1/b/c/aws4_request, SignedHeaders={}, Signature=0"
+    for covered, is_sent in [("x-replaystate-thread", True), ("x-amz-date", False)]:
+        headers = {"x-replaystate-thread": "named", "authorization": signature.format(covered)}
+        chat.step(headers=headers)
+        assert ("x-replaystate-thread" in chat.received[0].headers) == is_sent
+
+
 def test_a_body_that_the_service_cannot_read_is_left_to_the_provider(chat, scripted):
     play, received = scripted.play(whole({"error": "no"}, 400))
     response = chat.driver.open(f"{scripted.url}/v1/messages", b"{", chat.thread_id, headers=play)
@@ -165,3 +175,20 @@ def test_bad_credentials_are_found_at_start_up(launch, service):
             launch(REPLAYSTATE_TOKEN=token).start()
         assert raised.value.kind == "AuthenticationError"
         assert raised.value.reason == reason
+
+
+def test_strict_keeps_the_cause_of_an_error_that_bedrock_does_not_model(
+    launch, scripted, thread_id
+):
+    def checksummed(data):
+        return data + struct.pack(">I", zlib.crc32(data))
+
+    fields = {b":message-type": b"error", b":error-code": b"Odd", b":error-message": b"Try again."}
+    headers = b"".join(
+        bytes([len(name)]) + name + struct.pack(">BH", 7, len(value)) + value
+        for name, value in fields.items()
+    )
+    frame = checksummed(checksummed(struct.pack(">II", 16 + len(headers), len(headers))) + headers)
+    chat = Conversation(launch().start("strict"), scripted, thread_id, BEDROCK_CLAUDE)
+    script = Script([frame], "application/vnd.amazon.eventstream")
+    assert b"Odd: Try again." in chat.open(script, streamed=True).read()

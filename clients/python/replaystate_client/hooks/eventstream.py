@@ -37,7 +37,10 @@ def _event(headers: Any, payload: bytes) -> bytes:
     kind = headers.get(":event-type") or headers.get(":exception-type")
     if kind == "chunk":
         return base64.b64decode(json.loads(payload)["bytes"])
-    return b"{%s:%s}" % (json.dumps(kind or "unknownException").encode(), payload or b"{}")
+    if not kind:  # An error that the API does not model has no payload.
+        message = f"{headers.get(':error-code', '')}: {headers.get(':error-message', '')}"
+        return json.dumps({"unknownException": {"message": message}}).encode()
+    return b"{%s:%s}" % (json.dumps(kind).encode(), payload or b"{}")
 
 
 def _message(event: bytes) -> bytes:

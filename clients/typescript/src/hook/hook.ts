@@ -81,7 +81,9 @@ function hookedFetch(service: Service, notifier: Notifier, options: HookOptions)
     const request = typeof input === "object" && "url" in input ? input : undefined;
     const headers = new Headers(init?.headers ?? request?.headers);
     const named = headers.get(THREAD_HEADER);
-    if (named !== null) {
+    const authorization = headers.get("authorization") ?? "";
+    // An AWS signature lists the headers that it covers, and fails without one of them.
+    if (named !== null && !authorization.includes(THREAD_HEADER)) {
       headers.delete(THREAD_HEADER);
       init = { ...init, headers };
     }
@@ -106,7 +108,7 @@ function hookedFetch(service: Service, notifier: Notifier, options: HookOptions)
     return new Exchange(service, {
       step,
       body,
-      signed: headers.get("authorization")?.startsWith("AWS4-") ?? false,
+      signed: authorization.startsWith("AWS4-"),
       signal: init?.signal ?? request?.signal,
       send: (sent) => fetch(input, { ...init, headers, body: wrap(sent) }),
     }).run();
