@@ -1,10 +1,14 @@
 """The environments that `make toolchain` builds for the Python client's tests."""
 
+import hashlib
+import hmac
 import json
 import os
+import re
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import quote
 
 from tests.support.conversations import Answer, Call, result
 
@@ -56,6 +60,23 @@ def application(name, service):
 def follow(history, reply):
     """Appends an answer as an application that keeps only text and calls would, and a next cue."""
     assert "error" not in reply, reply["error"]
-    calls = tuple(Call(call_id, "look_up", arguments) for call_id, arguments in reply["calls"])
+    own_id = f"call_{len(history)}"  # Gemini gives none, and the others need one.
+    calls = tuple(Call(id_ or own_id, "look_up", arguments) for id_, arguments in reply["calls"])
     history.append(Answer(None, reply["text"], calls, None, None))
     history.extend(map(result, calls) if calls else ["And tomorrow?"])
+
+
+def is_well_signed(exchange, secret="stand-in"):
+    """AWS's check of a SigV4 signature, for a request without a query."""
+    headers = exchange.headers
+    scope, names, signature = re.search(
+        r"Credential=\w+/(.*), SignedHeaders=(.*), Signature=(.*)", headers["authorization"]
+    ).groups()
+    listed = "".join(f"{name}:{headers.get(name)}\n" for name in names.split(";"))
+    body = hashlib.sha256(exchange.raw).hexdigest()
+    request = hashlib.sha256(f"POST\n{quote(exchange.path)}\n\n{listed}\n{names}\n{body}".encode())
+    text = f"AWS4-HMAC-SHA256\n{headers['x-amz-date']}\n{scope}\n{request.hexdigest()}"
+    key = f"AWS4{secret}".encode()
+    for part in *scope.split("/"), text:
+        key = hmac.digest(key, part.encode(), "sha256")
+    return key.hex() == signature

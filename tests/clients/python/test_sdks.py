@@ -1,18 +1,14 @@
 """Each real SDK, against the real service and a strict stand-in provider."""
 
-import hashlib
-import hmac
-import re
 import subprocess
 import threading
 from dataclasses import dataclass, field
-from urllib.parse import quote
 
 import pytest
 
 from replaystate.standins import Fate, ProviderError, Reply, StandIn
 from replaystate_client import THREAD_HEADER
-from tests.clients.python.support import SDKS, application, environment, follow, run
+from tests.clients.python.support import SDKS, application, environment, follow, is_well_signed, run
 from tests.support.conversations import BEDROCK_CLAUDE, CLAUDE, DEEPSEEK, GEMINI, OPENAI, answer
 from tests.support.service import wait_until
 
@@ -196,22 +192,6 @@ def test_a_boto3_stream_arrives_before_its_end_and_can_be_abandoned(service, pro
     assert not service.inspect(thread_id).turns
 
 
-def is_well_signed(exchange, secret="stand-in"):
-    """AWS's check of a SigV4 signature, for a request without a query."""
-    headers = exchange.headers
-    scope, names, signature = re.search(
-        r"Credential=\w+/(.*), SignedHeaders=(.*), Signature=(.*)", headers["authorization"]
-    ).groups()
-    listed = "".join(f"{name}:{headers.get(name)}\n" for name in names.split(";"))
-    body = hashlib.sha256(exchange.raw).hexdigest()
-    request = hashlib.sha256(f"POST\n{quote(exchange.path)}\n\n{listed}\n{names}\n{body}".encode())
-    text = f"AWS4-HMAC-SHA256\n{headers['x-amz-date']}\n{scope}\n{request.hexdigest()}"
-    key = f"AWS4{secret}".encode()
-    for part in *scope.split("/"), text:
-        key = hmac.digest(key, part.encode(), "sha256")
-    return key.hex() == signature
-
-
 @pytest.mark.parametrize("api", ["converse", "invoke", "signed_messages"])
 def test_the_signature_covers_the_prepared_body(agent, provider, api):
     for _ in range(2):
@@ -226,24 +206,32 @@ import sys, anthropic, boto3, openai.providers, replaystate_client
 url, model, thread_id = sys.argv[1:]
 hook = replaystate_client.Hook(on_event=lambda event: print(event.kind), timeout=30)
 named = {"default_headers": {replaystate_client.THREAD_HEADER: thread_id}}
-for credentials in None, boto3.Session("renewed", "stand-in").get_credentials():
+for credentials in None, boto3.Session("acme", "renewed").get_credentials():
     http = hook.http_client(aws_credentials=credentials)
-    anthropic.AnthropicBedrock(
+    claude = anthropic.AnthropicBedrock(
         "stand-in", "acme", "us-east-1", None, "token", base_url=url, http_client=http, **named
-    ).messages.create(model=model, max_tokens=9, messages=[{"role": "user", "content": "Hi"}])
+    )
     provider = openai.providers.bedrock(
         region="us-east-1", base_url=url, access_key_id="acme", secret_access_key="stand-in"
     )
-    openai.OpenAI(provider=provider, http_client=http, **named).responses.create(
-        model="gpt-5.6", input="Hi"
-    )
+    gpt = openai.OpenAI(provider=provider, http_client=http, **named)
+
+    def ask_claude(said):
+        return claude.messages.create(model=model, max_tokens=9, messages=said).content[-1].text
+
+    def ask_gpt(said):
+        return gpt.responses.create(model="gpt-5.6", input=said, store=False).output_text
+
+    for ask in ask_claude, ask_gpt:
+        hello = {"role": "user", "content": "Hi"}
+        ask([hello, {"role": "assistant", "content": ask([hello])}, hello])
 """
 
 
 def test_a_signed_request_is_prepared_only_with_credentials(service, provider, thread_id):
     command = [SDKS, "-c", SIGNING, provider.url, BEDROCK_CLAUDE.model, thread_id]
     events = run(*command, env=environment(service)).split()
-    assert events == ["bypassed", "captured"] * 2 + ["prepared", "captured"] * 2
-    assert all(map(is_well_signed, provider.exchanges))
-    assert [each.account for each in provider.exchanges] == ["acme"] * 2 + ["renewed"] * 2
-    assert not provider.exchanges[2].headers.keys() & {THREAD_HEADER, "x-amz-security-token"}
+    assert events == ["bypassed", "captured"] * 4 + ["prepared", "captured"] * 4
+    secrets = ["stand-in"] * 4 + ["stand-in", "renewed"] * 2
+    assert all(is_well_signed(*each) for each in zip(provider.exchanges, secrets, strict=True))
+    assert not provider.exchanges[5].headers.keys() & {THREAD_HEADER, "x-amz-security-token"}

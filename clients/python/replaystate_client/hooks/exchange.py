@@ -71,6 +71,7 @@ class Exchange:
     def bypass(self, error: ReplayStateError, cause: str = "error") -> None:
         if self.strict:
             raise error
+        self._receipt, self._curable = b"", False  # The receipt is for a body that is not sent.
         self._original_sent = True
         self._service.reporter.emit(
             Event("bypassed", self.thread_id, self.target, cause=cause, error=error)

@@ -64,25 +64,36 @@ class Hook:
         *,
         account: str | None = None,
         aws_credentials: "Credentials | None" = None,
+        aws_keys_may_differ: bool = False,
         **options: Any,
     ) -> "httpx2.Client":
         """A client for `openai`, `anthropic` or `google-genai`. `options` go to `httpx2.Client`."""
         from .http_defaults import new_client
 
-        return self.attach(new_client(options), account=account, aws_credentials=aws_credentials)
+        return self.attach(
+            new_client(options),
+            account=account,
+            aws_credentials=aws_credentials,
+            aws_keys_may_differ=aws_keys_may_differ,
+        )
 
     def async_http_client(
         self,
         *,
         account: str | None = None,
         aws_credentials: "Credentials | None" = None,
+        aws_keys_may_differ: bool = False,
         **options: Any,
     ) -> "httpx2.AsyncClient":
         """The same for their async clients."""
         from .http_defaults import new_async_client
 
-        client = new_async_client(options)
-        return self.attach(client, account=account, aws_credentials=aws_credentials)
+        return self.attach(
+            new_async_client(options),
+            account=account,
+            aws_credentials=aws_credentials,
+            aws_keys_may_differ=aws_keys_may_differ,
+        )
 
     def attach(
         self,
@@ -90,6 +101,7 @@ class Hook:
         *,
         account: str | None = None,
         aws_credentials: "Credentials | None" = None,
+        aws_keys_may_differ: bool = False,
     ) -> SdkClient:
         """Hooks an httpx2 client or a boto3 `bedrock-runtime` client, and returns it.
 
@@ -97,6 +109,8 @@ class Hook:
             account: Overrides the hook's label.
             aws_credentials: From `boto3.Session().get_credentials()`, to sign a prepared request
                 again where the SDK signs first, as `AnthropicBedrock` does. boto3 needs none.
+            aws_keys_may_differ: Sign with them even if the SDK used another access key, as it does
+                when each has its own temporary credentials for a role.
         """
         given: Any = client
         packages = {kind.__module__.partition(".")[0] for kind in type(client).__mro__}
@@ -110,9 +124,10 @@ class Hook:
             raise ConfigurationError("this client already has a hook")
         account = self._account if account is None else account
         if "httpx2" in packages:
-            from . import httpx
+            from . import httpx, sigv4
 
-            httpx.attach(self._service, given, account, aws_credentials)
+            signer = sigv4.Signer(aws_credentials, aws_keys_may_differ) if aws_credentials else None
+            httpx.attach(self._service, given, account, signer)
         else:
             from . import boto
 

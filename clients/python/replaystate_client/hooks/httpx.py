@@ -8,31 +8,29 @@ import asyncio
 import contextlib
 import datetime
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import httpx2
 
 from .._io import ASYNCIO, BLOCKING, Io, finish
-from ..errors import ConfigurationError
+from ..errors import ConfigurationError, ReplayStateError
 from .context import THREAD_HEADER, current_thread
 from .exchange import Exchange, is_rejection
 from .relay import Framing, Relay
 from .service import Service
-from .sigv4 import Signature, is_signed
+from .sigv4 import Signature, Signer, is_signed
 from .sse import JsonArray, ServerSentEvents
 from .wires import is_on_wire, target_of
 
-if TYPE_CHECKING:
-    from botocore.credentials import Credentials
-
 _BODY_HEADERS = ("content-length", "content-encoding", "transfer-encoding")
+_DENIED = (401, 403)
 
 
 def attach(
     service: Service,
     client: httpx2.Client | httpx2.AsyncClient,
     account: str,
-    credentials: "Credentials | None",
+    signer: Signer | None,
 ) -> None:
     inner: Any = client.send
 
@@ -40,7 +38,7 @@ def attach(
         async def transmit(request: httpx2.Request, stream: bool) -> Any:
             return inner(request, stream=stream, **options)
 
-        return finish(_Call(service, BLOCKING, transmit, request, account, credentials).run(stream))
+        return finish(_Call(service, BLOCKING, transmit, request, account, signer).run(stream))
 
     async def send_async(
         request: httpx2.Request, *, stream: bool = False, **options: Any
@@ -48,7 +46,7 @@ def attach(
         def transmit(request: httpx2.Request, stream: bool) -> Any:
             return inner(request, stream=stream, **options)
 
-        return await _Call(service, ASYNCIO, transmit, request, account, credentials).run(stream)
+        return await _Call(service, ASYNCIO, transmit, request, account, signer).run(stream)
 
     vars(client)["send"] = send if isinstance(client, httpx2.Client) else send_async
 
@@ -67,14 +65,15 @@ class _Call:
         transmit: Callable[[httpx2.Request, bool], Awaitable[httpx2.Response]],
         request: httpx2.Request,
         account: str,
-        credentials: "Credentials | None",
+        signer: Signer | None,
     ) -> None:
         self._service = service
         self._io = io
         self._transmit = transmit
         self._request = request
         self._account = account
-        self._credentials = credentials
+        self._signer = signer
+        self._signed_again = False
 
     async def run(self, stream: bool) -> httpx2.Response:
         request = self._request
@@ -101,7 +100,8 @@ class _Call:
                 return response
             async with contextlib.AsyncExitStack() as discard:
                 discard.push_async_callback(self._close, response)
-                if await exchange.recover(response.status_code, rejection):
+                status = response.status_code
+                if status not in _DENIED and await exchange.recover(status, rejection):
                     continue
                 if exchange.fall_back() and (answer := await self._try_original(exchange)):
                     return answer
@@ -118,7 +118,9 @@ class _Call:
 
     async def _attempt(self, exchange: Exchange) -> _Outcome:
         response = await self._transmit(await self._prepared(exchange), True)
-        if is_rejection(response.status_code):
+        # AWS may deny the hook's credentials what it grants the SDK's.
+        denied = self._signed_again and response.status_code in _DENIED
+        if denied or is_rejection(response.status_code):
             return _Outcome(response, await self._read(response))
         if not response.is_success:
             return _Outcome(response)
@@ -133,18 +135,26 @@ class _Call:
         return _Outcome(_replace(response, content=body) if exchange.strict else response)
 
     async def _prepared(self, exchange: Exchange) -> httpx2.Request:
-        request = self._request
+        request, self._signed_again = self._request, False
         if not is_signed(request):
             return _copy(request, await exchange.prepare(request.content))
-        if not (self._credentials and (signature := Signature.of(request))):
+        if not (self._signer and (signature := Signature.of(request))):
             signed = "the SDK has signed the request: give the hook's client `aws_credentials`"
             exchange.bypass(ConfigurationError(signed))
             return _unchanged(request)
-        prepared = _copy(request, await exchange.prepare(request.content))
-        if self._io is BLOCKING:
-            signature.renew(prepared, self._credentials)
-        else:
-            await asyncio.to_thread(signature.renew, prepared, self._credentials)
+        body = await exchange.prepare(request.content)
+        if body == request.content:
+            return _unchanged(request)
+        prepared = _copy(request, body)
+        try:
+            if self._io is BLOCKING:
+                self._signer.renew(prepared, signature)
+            else:
+                await asyncio.to_thread(self._signer.renew, prepared, signature)
+        except ReplayStateError as error:
+            exchange.bypass(error)
+            return _unchanged(request)
+        self._signed_again = True
         return prepared
 
     async def _read(self, message: httpx2.Request | httpx2.Response) -> bytes:
