@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from replaystate.wires.state import OPAQUE_KEYS
 from tests.support.admin_cli import AdminCli
 from tests.support.conversations import CLAUDE, EACH_WIRE, answer, call
 from tests.support.service import COMMAND
@@ -61,7 +62,15 @@ def test_a_mixed_log_keeps_all_but_the_state(redact):
     [
         "level=info thought_signature=STATE next=1",
         "{Type:reasoning EncryptedContent:STATE}",
-        'genai.Part{ThoughtSignature:"STATE"}',
+        'llm.Call{ThoughtSignature:"STATE"}',
+        "{Type:redacted_thinking Data:STATE}",
+        "{Data:STATE Type:redacted_thinking}",
+        'anthropic.RedactedThinkingBlock{Data:"STATE", Type:"redacted_thinking"}',
+        "map[data:STATE type:reasoning.encrypted]",
+        """Request(data=b'{"type":"redacted_thinking","data":"STATE","n":1}')""",
+        "{Thinking:Hm Signature:STATE}",
+        "{ThoughtSignatures:[STATE STATE] Next:a_long_value_that_stays}",
+        'llm.Fields{ThoughtSignatures:[]string{"STATE", "STATE"}, Next:"a_long_value_that_stays"}',
         "{'thought_signatures': ['STATE', 'STATE'], 'a_long_key_that_stays': 1}",
     ],
 )
@@ -76,6 +85,51 @@ def test_state_is_found_as_pythons_sdks_print_it(redact, key, raw):
     expected = f"Part({key}=b{quote}[redacted]{quote}, text='Hi')"
     assert redact(line).stdout == expected
     assert json.loads(redact(json.dumps({"message": line})).stdout) == {"message": expected}
+
+
+RAW = bytes(range(255, -1, -1)) + b"', \x88\\"
+GO_QUOTED = "".join(f"\\x{byte:02x}" for byte in RAW) + '\\"A'
+
+
+@pytest.mark.parametrize(
+    ("line", "state"),
+    [
+        ("{Thought:true ThoughtSignature:[STATE] Text:Hi}", " ".join(map(str, RAW))),
+        ("&genai.Part{ThoughtSignature:[]uint8{STATE}, Text:1}", ", ".join(map(hex, RAW))),
+        ('map[string][]uint8{"signature":[]byte{STATE}}', ", ".join(map(hex, RAW))),
+        ('level=INFO thought_signature="STATE" next="1"', GO_QUOTED),
+        ("Block(signature=bytearray(b'STATE'), text='Hi')", repr(RAW)[2:-1]),
+        ("{'thought_signatures': [b'STATE', None, b'STATE'], 'n': 1}", repr(RAW)[2:-1]),
+        ("'Part(thought_signature=b\\'STATE\\', text=\\'Hi\\')'", repr(repr(RAW))[4:-3]),
+    ],
+    ids=["%+v", "%#v", "map", "slog", "bytearray", "list", "repr of a repr"],
+)
+def test_decoded_state_is_found(redact, line, state):
+    assert redact(line.replace("STATE", state)).stdout == line.replace("STATE", "[redacted]")
+
+
+@pytest.mark.parametrize("key", sorted(OPAQUE_KEYS - {"data"}))
+def test_each_key_is_found_in_each_spelling(redact, key):
+    in_go = "".join(word[0].upper() + word[1:] for word in key.split("_"))
+    forms = [f"{key}=STATE", f"{key}='STATE'", f"{{{in_go}:STATE}}", f'T{{{in_go}:"STATE"}}']
+    log = "\n".join(forms)
+    assert redact(log.replace("STATE", ANSWER.blob)).stdout == log.replace("STATE", "[redacted]")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "function signature:very_long_function_name_for_this",
+        "Signature: computeSha256DigestOfTheHTTPRequest",
+        "signature=DEFAULT_SIGNATURE_FOR_OUTGOING_MAIL",
+        "call(signature='very_long_function_name', data='reports/latest_quarter.csv')",
+        f"{{Type:base64 Data:{ANSWER.blob}}}",
+        "Signature:[1 2 3]",
+    ],
+)
+def test_public_text_under_an_everyday_key_stays(redact, text):
+    log = f"{text}\n{json.dumps({'content': text})}\n"
+    assert redact(log).stdout == log
 
 
 def test_a_pretty_value_is_read_whole(redact):

@@ -17,29 +17,43 @@ _STATE_PARENTS = frozenset(
         "thinking_blocks",
     }
 )
+_TYPES_WITH_DATA = ("redacted_thinking", "reasoning.encrypted")
 _MAX_NESTED_STRINGS = 3
 
-_IN_CALL_ID = re.compile(rf"(?<={ID_SEPARATOR})[\w+/=-]{{8,}}")
-_KEY_END = r"""\\*["']?\s{0,8}[:=][\s\[]{0,8}"""
+# In text, keys also come as Go spells them: `ThoughtSignature`, `ReasoningOpaque`.
+_KEYS = "|".join(sorted(key.replace("_", "[ _]?") for key in OPAQUE_KEYS - {"data"}))
+_IS = r"""\\*["']?\s{0,8}[:=]\s{0,8}"""
 _BASE64 = r"(?:[\w+/=.:;-]|\\+/|\\+u00[23][bdBD]){16,}"
-_QUOTED_IN_TEXT = re.compile(
-    rf"""((?:{"|".join(sorted(OPAQUE_KEYS))}){_KEY_END}b?\\*["']){_BASE64}"""
+
+# The forms of a value, as verbose patterns. Each ends with the group that holds the state.
+_QUOTED = rf"""{_IS} [\s\[]{{0,8}} b?\\*["'] (?P<quoted>{_BASE64})"""
+# As errors, logfmt and Go print a string.
+_BARE = r"""(?:\W{0,2}[ ]|[:=]) [\[`'"]? (?P<bare>[\w+/=-]{24,} (?:,[\w+/=-]{24,})*)"""
+# Some SDKs decode state. Go prints those bytes as `[136 29]` or `[]uint8{0x88, 0x1d}`.
+_NUMBERS = r"(?:\[\]\w{4,5}\{|\[) (?P<numbers>\d\w{0,3} (?:,?[ ]\d\w{0,3}){15,}+)"
+# Python prints them as `b'\x88\x1d'`, and Go's slog as `"\x88\x1d"`.
+_BYTES = r"""
+    (?: (?:bytearray\()?b | (?=\\{0,7}".{0,40}\\[x0-3]) ) (?P<quote>\\{0,7}["'])
+    (?P<doubled> (?!.{0,60}(?<!\\)\\x) )?  # Inside another string, each backslash comes twice.
+    (?P<bytes> (?: (?!(?P=quote)) (?(doubled)(?:\\\\)?) (?:\\.|.) ){16,}+ )
+"""
+
+_KEYED = re.compile(
+    rf"(?x) (?P<key>(?i:{_KEYS})) (?: {_IS} {_BYTES} | {_IS} {_NUMBERS} | {_QUOTED} | {_BARE} )"
 )
-_LIST_IN_TEXT = re.compile(r"(thought_signatures\W{1,12}?\[)([^][]+)")
-_ENTRY = re.compile(rf"(?<!\\){_BASE64}")  # A run of backslashes is scanned only once.
-# google-genai and boto3 decode state, so Python prints it as a literal of raw bytes.
-_BYTES_IN_TEXT = re.compile(
-    rf"""((?:{"|".join(sorted(OPAQUE_KEYS - {"data"}))}){_KEY_END}b(["']))"""
-    r"(?:(?!\2)[^\\\n]|\\.){16,}+"
+# This needs no type, which Python's pretty printers put on another line.
+_QUOTED_DATA = re.compile(rf"(?x) (?P<key>data) {_QUOTED}")
+_TYPED_DATA = re.compile(rf"(?x) (?P<key>[Dd]ata) (?: {_QUOTED} | {_BARE} )")
+_LIST = re.compile(
+    rf"(?x) ((?i:thought_?signatures) \W{{1,12}}? \[ (?:\]string\{{)?) ((?:{_BYTES} | [^][}}])++)"
 )
-# As errors, logfmt and Go print it. OpenAI's ciphertext needs no key: it has the Fernet header.
-_BARE_IN_TEXT = re.compile(
-    r"(?=gAAAA)[\w=-]{21,}"
-    r"|((?i:(?:encrypted|redacted)[ _]?content|signature|reasoning_opaque)(?:\W{0,2} |[:=])[`'\"]?)"
-    r"[\w+/=-]{24,}"
-)
-# Each pattern above needs one of these, and looking for them is four times as fast.
-_SIGNS = (*{key.lower() for key in OPAQUE_KEYS}, ID_SEPARATOR, "gaaaa", "encrypted", "redacted")
+_ENTRY = re.compile(rf"(?x) {_BYTES} | (?<!\\) ({_BASE64})")  # Scans a run of backslashes once.
+# What follows the separator in a call's id, and OpenAI's ciphertext with its Fernet header.
+_UNKEYED = re.compile(rf"(?<={ID_SEPARATOR})[\w+/=-]{{8,}}|gAAAA[\w=-]{{16,}}")
+# A name or a path, in snake case, capitals or camel case.
+_WORDS = re.compile(r"[a-z_/.-]+|[A-Z_]+|(?:[A-Z]*+[a-z]{2,}+\d*+(?:[A-Z][a-z](?![a-z]))?[_.-]?)++")
+# Each pattern above needs one of these, and looking for them is much faster.
+_SIGNS = (*_EVERYDAY_KEYS, "encrypted", "redacted", "opaque", ID_SEPARATOR, "gaaaa")
 
 
 def redact(data: bytes) -> bytes:
@@ -50,11 +64,21 @@ def redact_text(text: str) -> str:
     """For text that is not JSON, or is cut: a log line, an error message, a Python repr."""
     if text.isascii() and not any(map(text.lower().__contains__, _SIGNS)):
         return text
-    text = _IN_CALL_ID.sub(REDACTED, text)
-    text = _LIST_IN_TEXT.sub(lambda found: found[1] + _ENTRY.sub(REDACTED, found[2]), text)
-    for pattern in _BYTES_IN_TEXT, _QUOTED_IN_TEXT, _BARE_IN_TEXT:
-        text = pattern.sub(rf"\1{REDACTED}", text)
-    return text
+    data = _TYPED_DATA if any(kind in text for kind in _TYPES_WITH_DATA) else _QUOTED_DATA
+    text = _UNKEYED.sub(REDACTED, text)
+    text = _LIST.sub(lambda found: found[1] + _ENTRY.sub(_without_state, found[2]), text)
+    return data.sub(_unless_words, _KEYED.sub(_unless_words, text))
+
+
+def _unless_words(found: re.Match[str]) -> str:
+    is_everyday = found["key"].lower() in _EVERYDAY_KEYS
+    if is_everyday and _WORDS.fullmatch(found[found.lastindex or 0]):
+        return found[0]
+    return _without_state(found)
+
+
+def _without_state(found: re.Match[str]) -> str:
+    return found.string[found.start() : found.start(found.lastindex or 0)] + REDACTED
 
 
 def _redact(value: Json, parent: str, nesting: int) -> Json:
