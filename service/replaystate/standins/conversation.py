@@ -22,6 +22,12 @@ def canonical(value: object) -> str:
     return json.dumps(value, sort_keys=True)
 
 
+def check_text(*values: object) -> None:
+    for value in values:
+        if not isinstance(value, str):
+            raise TypeError(f"expected a string, not {type(value).__name__}")
+
+
 @dataclass(frozen=True)
 class Text:
     text: str
@@ -94,6 +100,16 @@ class Conversation:
             self.turns[-1].blocks += blocks
         else:
             self.turns.append(Turn(by_model, blocks))
+
+    def check_types(self) -> None:
+        """The readers take values as they come, and all later code relies on their being text."""
+        check_text(self.model, *self.tools)
+        for turn in self.turns:
+            for block in turn.blocks:
+                if isinstance(block, State):
+                    check_text(block.token, block.text or "", block.id or "")
+                else:
+                    check_text(*vars(block).values())
 
     def open_turns(self) -> list[Turn]:
         """The model's turns since the user last wrote something other than a tool result."""

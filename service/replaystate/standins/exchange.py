@@ -83,7 +83,7 @@ class Desk:
             exchange.account = _account(exchange.headers)
             with _refusing_malformed():
                 provider = self._read(kind, exchange)
-                return self._answer(provider, _audit(provider, exchange), exchange)
+            return self._answer(provider, _audit(provider, exchange), exchange)
         except ProviderError as error:
             exchange.rejection = error
             exchange.findings = [f for f in exchange.findings if f.fate is Fate.REJECTED]
@@ -129,7 +129,7 @@ class Desk:
             ToolCall(
                 prefix + self._ledger.new_id() if prefix else "", c.name, canonical(c.arguments)
             )
-            for c in choose_calls(reply, conversation)
+            for c in choose_calls(reply, provider.usual_calls)
         )
         usual_text = "" if calls else f"Here is answer {answer_id[:10]}."
         thought = reply.reasoning or f"Thinking through step {answer_id[-10:]}."
@@ -151,6 +151,7 @@ class Desk:
 
 @contextmanager
 def _refusing_malformed() -> Iterator[None]:
+    """Only for reading a request. Any later error is the stand-in's own, and no rejection."""
     try:
         yield
     except (AttributeError, LookupError, TypeError, ValueError) as error:

@@ -4,7 +4,14 @@ import re
 from dataclasses import dataclass
 from functools import cache
 
-from replaystate.standins.conversation import Block, Conversation, Json, ProviderError, State
+from replaystate.standins.conversation import (
+    Block,
+    Conversation,
+    Json,
+    ProviderError,
+    State,
+    check_text,
+)
 from replaystate.standins.ledger import Answer, Issued, Place
 from replaystate.standins.provider import CREATED, unknown_model
 from replaystate.standins.responses import USAGE, Responses
@@ -33,8 +40,15 @@ class OpenAI(Responses):
         self.tracks_items = self._model.family >= 6.2
         self._stores = self.body.get("store") is not False
         self._end_user = self.body.get("safety_identifier")
-        self._options = self.body.get("reasoning") or {}
-        return super().read()
+        options = self.body.get("reasoning") or {}
+        self._context, self._summarizes = options.get("context"), options.get("summary")
+        self._includes = set(self.body.get("include") or [])
+        conversation = super().read()
+        for item in self.items:
+            check_text(item.get("id") or "")
+            if item.get("type") == "compaction":
+                check_text(item["encrypted_content"])
+        return conversation
 
     def resolve(self, items: list[Json]) -> list[Json]:
         earlier = self.body.get("previous_response_id")
@@ -106,7 +120,7 @@ class OpenAI(Responses):
         if producer.family != reader.family or producer.capability > reader.capability:
             return "model_mismatch"
         default_context = "current_turn" if reader.family < 5.6 else "all_turns"
-        context = self._options.get("context") or default_context
+        context = self._context or default_context
         if context == "current_turn" and not place.in_open_turn:
             return "turn_boundary"
         if reader.family < 6.2:
@@ -119,13 +133,13 @@ class OpenAI(Responses):
     def mint(self, reply: Reply, reasoning: str) -> tuple[str, str | None]:
         if not reply.thinks:
             return "", None
-        summary = reasoning if self._options.get("summary") or not reply.ciphertext else ""
+        summary = reasoning if self._summarizes or not reply.ciphertext else ""
         return summary, f"gAAAAA{self.ledger.new_secret()}"
 
     def reasoning_item(self, answer: Answer, reply: Reply) -> Json:
         summary = [{"type": "summary_text", "text": answer.reasoning}] if answer.reasoning else []
         item: Json = {"id": f"rs_{answer.id}", "type": "reasoning", "summary": summary}
-        asked = "reasoning.encrypted_content" in (self.body.get("include") or [])
+        asked = "reasoning.encrypted_content" in self._includes
         if reply.ciphertext and (asked or not self._stores):
             item["encrypted_content"] = answer.token
         return item

@@ -12,7 +12,7 @@ from replaystate.standins.conversation import (
     State,
 )
 from replaystate.standins.ledger import Answer, Ledger, Place
-from replaystate.standins.script import Reply
+from replaystate.standins.script import Reply, usual_calls
 
 CREATED = 1_798_761_600
 INPUT_TOKENS, OUTPUT_TOKENS = 40, 20
@@ -32,6 +32,8 @@ class Provider(ABC):
         self.body = request.body
         self.ledger = ledger
         self.conversation = self.read()
+        self.conversation.check_types()
+        self.usual_calls = usual_calls(self.conversation)
 
     @abstractmethod
     def read(self) -> Conversation: ...

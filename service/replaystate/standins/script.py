@@ -39,11 +39,15 @@ class Reply:
     """Hold back the stream's closing events, or a whole answer, until this is set."""
 
 
-def choose_calls(reply: Reply, conversation: Conversation) -> Sequence[Call]:
-    """The model calls the first tool, and then answers in text unless it must call another."""
+def choose_calls(reply: Reply, usual: Sequence[Call]) -> Sequence[Call]:
     if reply.calls is not None:
         return reply.calls
-    if reply.text is not None or not conversation.tools:
+    return usual if reply.text is None else ()
+
+
+def usual_calls(conversation: Conversation) -> Sequence[Call]:
+    """The model calls the first tool, and then answers in text unless it must call another."""
+    if not (conversation.tools and conversation.turns):
         return ()
     has_result = bool(conversation.turns[-1].results)
     if has_result and not conversation.must_call:
