@@ -83,13 +83,18 @@ class AsyncCalls:
 
 
 class Ours:
-    """A step is serialising the history, Prepare and Capture."""
+    """A step is serialising the history, Prepare and Capture.
 
-    def __init__(self, service, calls, workload=PLAIN, serialiser="json"):
+    `by_digest` checks it as a peer's is, with as little between steps. That needs the expected
+    bytes exactly, and on most wires restored fields stand in another order.
+    """
+
+    def __init__(self, service, calls, workload=PLAIN, serialiser=None, *, by_digest=False):
         self._rpcs = Rpcs(service)
         self._calls = calls(service)
         self._workload = workload
-        self._serialise = SERIALISERS[serialiser]
+        self._serialise = SERIALISERS[serialiser or ("json" if calls is Rpcs else "client")]
+        self._by_digest = by_digest
 
     def open(self, turns):
         return self._rpcs.fill(self._workload, turns)
@@ -103,7 +108,7 @@ class Ours:
                 started = time.perf_counter()
                 body = await self._calls.step(thread.id, target, self._serialise(request), reply)
                 seconds.append(time.perf_counter() - started)
-                if len(threads) > 1:  # Among others, decoding it would delay their steps.
+                if self._by_digest:
                     digests.append((thread.at(thread.turns), digest(body)))
                 else:
                     require(msgspec.json.decode(body) == workload.expected(thread), _WRONG)

@@ -29,10 +29,10 @@ async def run(rig):
 
     ours = {}
     for title, server in servers.items():
-        client = Ours(server, SyncCalls, serialiser="client")
+        client = Ours(server, SyncCalls, by_digest=True)
         threads = await open_threads(client)
         ours[f"{title}: Client"] = server, client, threads
-        ours[f"{title}: plain RPCs"] = server, Ours(server, Rpcs), threads
+        ours[f"{title}: plain RPCs"] = server, Ours(server, Rpcs, by_digest=True), threads
     peer_threads = await open_threads(peer)
     gc.freeze()
 

@@ -37,11 +37,11 @@ _RULES = {
 
 
 async def run(rig):
-    sides = {name: Ours(rig.service, *settings) for name, (*settings, _) in _OURS.items()}
+    sides = {name: Ours(rig.service, *how, by_digest=True) for name, (*how, _) in _OURS.items()}
     sides |= {name: Peer(rig.peers, *settings) for name, settings in _PEERS.items()}
     for name, (resumes, serialiser, _) in _FLOORS.items():
         sides[name] = Floor(rig.floor, serialiser, resumes=resumes)
-    sides |= {name: Ours(rig.floor, *settings) for name, (*settings, _) in _RULES.items()}
+    sides |= {name: Ours(rig.floor, *how, by_digest=True) for name, (*how, _) in _RULES.items()}
     results = [await rig.alternate(sides, turns, 20 if turns < 200 else 10) for turns in LENGTHS]
     rows = [[name, *(each[name] for each in results)] for name in sides]
     yield Table(f"A step, {LEGEND}", ["Turns", *LENGTHS], rows)

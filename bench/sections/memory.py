@@ -29,7 +29,7 @@ async def run(rig):
     for budget in BUDGETS_MIB:
         with rig.replica("--cache-mib", budget) as replica:
             idle = peak_memory(replica)
-            side = Ours(replica, AsyncCalls)
+            side = Ours(replica, AsyncCalls, by_digest=True)
             for start in [*range(0, len(threads), _AT_ONCE)] * 2:
                 await side.run(threads[start : start + _AT_ONCE], 2)
             peak, cached = peak_memory(replica), replica.metric("replaystate_cache_bytes")

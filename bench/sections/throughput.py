@@ -19,8 +19,8 @@ GOAL = 4
 async def run(rig):
     scale = rig.scale
     sides = {
-        "AsyncClient": Ours(rig.service, AsyncCalls, serialiser="client"),
-        "Rules alone": Ours(rig.floor, AsyncCalls, serialiser="client"),
+        "AsyncClient": Ours(rig.service, AsyncCalls, by_digest=True),
+        "Rules alone": Ours(rig.floor, AsyncCalls, by_digest=True),
         "Floor for a client": Floor(rig.floor, "msgspec", resumes=True),
         "EncryptedSession": Peer(rig.peers, "EncryptedSession"),
         "SQLAlchemySession, not encrypted": Peer(rig.peers, "SQLAlchemySession"),

@@ -22,10 +22,11 @@ async def test_each_step_is_sampled_and_stored(service, calls):
     assert len(service.inspect(thread.id).turns) == 5
 
 
-@pytest.mark.parametrize("count", [1, 2])
-async def test_a_step_that_does_not_restore_state_is_refused(service, count):
-    side = Ours(service, SyncCalls)
-    threads = [side.open(3) for _ in range(count)]
+@pytest.mark.parametrize("by_digest", [False, True])
+async def test_a_step_that_does_not_restore_state_is_refused(service, by_digest):
+    side = Ours(service, SyncCalls, by_digest=by_digest)
+    threads = [side.open(3) for _ in range(2)]
+    await side.run(threads, 1)
     service.delete_thread(threads[-1].id)
     with pytest.raises(WrongOutputError):
         await side.run(threads, 1)
