@@ -7,6 +7,7 @@ from bench.report import LEGEND, Table, at_least
 from bench.sections.goals import LENGTHS
 from bench.sides import Ours, Peer, Rpcs, SyncCalls
 from bench.timing import Samples
+from tests.support.service import wait_until
 
 _PEER = "EncryptedSession"
 _WARM_UP_STEPS = 20
@@ -44,6 +45,8 @@ async def run(rig):
             samples[name, turns].rounds.append(await _step_each(side, threads[turns]))
             if server is rig.service:
                 samples[_PEER, turns].rounds.append(await _step_each(peer, peer_threads[turns]))
+        if server is rig.service:
+            wait_until(lambda: _misses(rig.service) > len(LENGTHS) * scale.steps, 5)
 
     rows = [[name, *(samples[name, turns] for turns in LENGTHS)] for name in (*ours, _PEER)]
     yield Table(f"A cold cache, {LEGEND}", ["Turns", *LENGTHS], rows)
@@ -56,3 +59,7 @@ async def run(rig):
 
 async def _step_each(side, threads):
     return [(await side.run([thread], 1)).steps[0] for thread in threads]
+
+
+def _misses(service):
+    return service.metric("replaystate_cache_lookups_total", result="miss")

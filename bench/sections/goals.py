@@ -46,11 +46,14 @@ async def run(rig):
     rows = [[name, *(each[name] for each in results)] for name in sides]
     yield Table(f"A step, {LEGEND}", ["Turns", *LENGTHS], rows)
 
-    rows = []
-    for name, (*_, goals) in (_OURS | _FLOORS | _RULES).items():
-        ratios = [each["EncryptedSession"].median / each[name].median for each in results]
-        rows.append([name, *map(at_least, ratios, goals)])
-    yield Table("EncryptedSession's time over ours", ["Turns", *LENGTHS], rows)
+    judged = _OURS | _FLOORS | _RULES
+    fast = {name: how for name, how in judged.items() if how[-2] != "json"}
+    for rival, ours in (("EncryptedSession", judged), ("EncryptedSession, msgspec", fast)):
+        rows = []
+        for name, (*_, goals) in ours.items():
+            ratios = [each[rival].median / each[name].median for each in results]
+            rows.append([name, *map(at_least, ratios, goals)])
+        yield Table(f"{rival}: its time over ours", ["Turns", *LENGTHS], rows)
 
     if rig.plot:
         shown = {name: name for name in reversed(_PEERS)}

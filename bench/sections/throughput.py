@@ -23,6 +23,7 @@ async def run(rig):
         "Rules alone": Ours(rig.floor, AsyncCalls, by_digest=True),
         "Floor for a client": Floor(rig.floor, "msgspec", resumes=True),
         "EncryptedSession": Peer(rig.peers, "EncryptedSession"),
+        "EncryptedSession, msgspec": Peer(rig.peers, "EncryptedSession", "msgspec"),
         "SQLAlchemySession, not encrypted": Peer(rig.peers, "SQLAlchemySession"),
     }
     steps = 2 * scale.steps

@@ -1,7 +1,7 @@
 """Two servers that do less than the service may, to show what stands between it and the goals.
 
-Neither has authentication, encryption, limits, metrics or versions. In a step, each reads one row
-and durably stores one.
+Neither has authentication, encryption, limits, metrics or versions. In a step, each looks one
+key up and durably stores one row.
 """
 
 import asyncio

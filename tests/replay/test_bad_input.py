@@ -155,3 +155,20 @@ def test_a_forged_receipt(thread, refusal, forge):
         thread.capture(CLAUDE, FIRST, receipt=receipt)
     with refusal("INVALID_RECEIPT", "receipt"):
         thread.service.recover(thread.id, CLAUDE.target, receipt, 400, {})
+
+
+def test_a_fault_has_the_same_place_whether_or_not_the_request_was_seen(thread):
+    def message():
+        with refused("MALFORMED_JSON") as caught:
+            thread.prepare_body(CLAUDE, body + b" x")
+        return caught.value.details()
+
+    body = encode(CLAUDE.request(*LOOP))
+    unseen = message()
+    thread.prepare_body(CLAUDE, body)
+    assert message() == unseen
+
+
+def test_a_system_prompt_of_the_wrong_type_is_named(thread, refusal):
+    with refusal("WRONG_SHAPE", "request.system"):
+        thread.prepare_body(CLAUDE, CLAUDE.request("Hi.") | {"system": 5})

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from replaystate.replay import ProfileBook, ProfileError, Target
-from replaystate.replay.profiles import LEARNABLE, Profile
+from replaystate.replay.profiles.profile import LEARNABLE, Profile
 from replaystate.wires import WIRES
 from tests.support.service import Service, outcomes, run_cli, target
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.replay.support import FIRST, LOOP, bare, cases, either, on
+from tests.replay.support import FIRST, LOOP, bare, cases, either, on, on_each_wire
 from tests.support.conversations import (
     BEDROCK_CLAUDE,
     BEDROCK_GPT,
@@ -24,6 +24,7 @@ from tests.support.conversations import (
     QWEN,
     QWEN_ENCRYPTED,
     UNKNOWN_CHAT,
+    Converse,
     call,
     result,
 )
@@ -94,3 +95,19 @@ def test_plain_reasoning_stays_where_the_target_reads_it(thread, provider):
 def test_a_copy_of_unknown_state_in_its_own_turn_is_not_kept(thread, provider):
     alone = FIRST.but(text="", calls=())
     assert thread.prepare(provider, "Go.", alone, *LOOP[1:], keep_unknown_state=True).is_(*LOOP)
+
+
+@on_each_wire
+@either("on_text")
+def test_state_in_a_users_message_goes_and_the_message_stays(thread, provider, on_text):
+    def request(*blocks):
+        return provider.request() | {provider.history_key: [{"role": "user", key: list(blocks)}]}
+
+    key = "parts" if provider.history_key == "contents" else "content"
+    kind = {} if isinstance(provider, Converse) else {"type": "text"}
+    one, two = kind | {"text": "One."}, kind | {"text": "Two."}
+    thinking = {"reasoningContent": {"reasoningText": {"text": "Hm.", "signature": FIRST.blob}}}
+    given = [one | {"thought_signature": FIRST.blob}, two] if on_text else [one, thinking, two]
+    prepared = thread.prepare_body(provider, request(*given))
+    assert prepared.body == request(one, two)
+    assert prepared.outcomes == ["stripped: unknown_state"]

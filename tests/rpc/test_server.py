@@ -2,6 +2,7 @@
 
 import json
 import signal
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 
@@ -52,6 +53,20 @@ async def test_a_deadline_ends_the_statement_in_postgres(server, thread_id):
         wait_until(lambda: not waiting_statements(url))
     wait_until(lambda: server.metric("replaystate_errors_total", code="deadline_exceeded") == 1)
     server.step(thread_id, CLAUDE, ["Hi."], CALLING)
+
+
+async def test_a_call_without_a_deadline_is_given_one(database_url, monkeypatch):
+    hurried = (
+        "from replaystate.rpc import edge; edge.DEFAULT_DEADLINE_SECONDS = 0.2\n"
+        "from replaystate.cli.main import main; main()"
+    )
+    monkeypatch.setattr("tests.support.service.COMMAND", [sys.executable, "-c", hurried])
+    with Service(database_url=database_url) as service:
+        async with records_locked(database_url):
+            with pytest.raises(grpc.RpcError) as caught:
+                service.prepare("thread", CLAUDE.target, CLAUDE.request("Hi."), timeout=None)
+            assert caught.value.code() is grpc.StatusCode.DEADLINE_EXCEEDED
+            wait_until(lambda: not waiting_statements(database_url))
 
 
 async def test_bytes_in_flight_are_limited(server, thread_id):

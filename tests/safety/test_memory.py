@@ -8,7 +8,7 @@ import pytest
 
 from tests.safety.conversation import Conversation, new_answer
 from tests.safety.support import MIB, PeakMemory, allowed_for_cache, allowed_for_loads, sized
-from tests.support.conversations import DEEPSEEK, EACH_WIRE, answer
+from tests.support.conversations import DEEPSEEK, EACH_WIRE, OPENAI, answer
 from tests.support.service import Service, encode, wait_until
 
 CACHE_MIB = sized(quick=8, soak=32)
@@ -60,3 +60,10 @@ def test_small_requests_on_many_cold_threads_do_not_load_them_all_at_once(databa
                 call.result()
         report(grown_mib=memory.grown_mib)
         assert memory.grown_mib <= allowed_for_cache(16) + allowed_for_loads(thread_mib)
+
+
+def test_what_a_request_says_around_its_history_counts_towards_the_cache(database_url):
+    request = OPENAI.request("Hi.") | {"store": True, "include": ["x" * MIB]}
+    with Service(database_url=database_url) as service:
+        service.prepare("thread", OPENAI.target, request)
+        assert wait_until(lambda: service.metric("replaystate_cache_bytes")) > MIB

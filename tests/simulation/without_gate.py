@@ -3,9 +3,9 @@
 import sys
 
 from replaystate.cli.main import main
-from replaystate.replay import decide, render
-from replaystate.replay.decision import Decision
-from replaystate.replay.match import Fit, Match, Matcher
+from replaystate.replay.deciding import decide, render
+from replaystate.replay.deciding.decision import Decision
+from replaystate.replay.matching.match import Fit, Match, Matcher
 from replaystate.replay.outcomes import Action, Reason
 
 

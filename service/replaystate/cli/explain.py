@@ -7,7 +7,7 @@ import click
 from replaystate.cli.connection import Connection, connection_options
 from replaystate.cli.output import Size, json_option, note, print_json, print_rows
 from replaystate.replay import ProfileBook
-from replaystate.replay.rejections import Rejection
+from replaystate.replay.profiles.rejections import Rejection
 from replaystate.v1 import replaystate_pb2 as pb
 
 

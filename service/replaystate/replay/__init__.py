@@ -1,4 +1,4 @@
-"""The replay rules, as functions over values. No I/O, no clock, and no keys.
+"""The replay rules, as functions over values. No clock, no keys, and no I/O but the profiles.
 
     book = ProfileBook(operator_file)   # Raises ProfileError.
     thread = Thread()                   # Storage adds the records, and caches it.
@@ -13,14 +13,14 @@ Results carry the `Resolved` target, whose `profile.provider` is a bounded label
 `BadInput`, `ForeignConversation` and `CorruptState`, whose messages never quote content.
 """
 
-from replaystate.replay.book import ProfileBook, Resolved
 from replaystate.replay.capture import Captured, capture
 from replaystate.replay.correct import correct
-from replaystate.replay.destination import Options
+from replaystate.replay.deciding.destination import Options
 from replaystate.replay.errors import CorruptState, ForeignConversation, ProfileError
 from replaystate.replay.inspect import Inspection, inspect
 from replaystate.replay.outcomes import Action, Outcome, Reason, Repair, RepairKind
 from replaystate.replay.prepare import Prepared, prepare
+from replaystate.replay.profiles.book import ProfileBook, Resolved
 from replaystate.replay.records import NewRecord, Receipt, decode_receipt
 from replaystate.replay.recover import Recovery, Verdict, recover
 from replaystate.replay.route import Routing, route

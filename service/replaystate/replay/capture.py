@@ -1,31 +1,27 @@
 """Capture: splits an answer into a record to store and a response without state."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 from msgspec import Struct
 
-from replaystate.replay import derived
-from replaystate.replay.binding import lead_of
-from replaystate.replay.book import ProfileBook, Resolved
-from replaystate.replay.carrier import (
-    call_mark,
-    carrier_of,
-    issued_calls,
-    layout_of,
-    openings_of,
-    tools_of,
-)
-from replaystate.replay.context import twin_of
+from replaystate.replay.deciding.binding import lead_of
+from replaystate.replay.matching import demotion
+from replaystate.replay.matching.carrier import layout_of, openings_of, tools_of
+from replaystate.replay.matching.context import twin_of
+from replaystate.replay.matching.sighting import Sighting
+from replaystate.replay.profiles.book import ProfileBook, Resolved
 from replaystate.replay.records import NewRecord, Receipt, Turn, Twin, encode
 from replaystate.replay.targets import Origin, Target, with_model
-from replaystate.wires import WIRES, digests, state
+from replaystate.wires import WIRES, digests
 from replaystate.wires.base import Answer
-from replaystate.wires.content import compaction_marks
+from replaystate.wires.content import compaction_digests
 from replaystate.wires.errors import BadInput
 from replaystate.wires.exact_json import dump, parse_object
 from replaystate.wires.ignored import ignored_reasoning
 from replaystate.wires.message import Kind, Message, think_sections
+from replaystate.wires.piece import reasoning_of
 from replaystate.wires.spellings import MAX_MODEL_LENGTH
 from replaystate.wires.validation import check_state
 
@@ -39,7 +35,7 @@ class Captured(Struct, gc=False):
     response: bytes = b""
     reasoning: str = ""
     events: list[bytes] = []
-    ignored: list[str] = []  # A reason for each item, from a fixed set.
+    ignored: dict[str, int] = {}  # Its keys are from a fixed set.
 
 
 def capture(
@@ -79,7 +75,7 @@ def capture(
     producer = _producer(
         book, with_model(target, receipt.model if receipt else answer.model), answer
     )
-    reasonings = [state.reasoning_of(message.pieces) for message in messages]
+    reasonings = [reasoning_of(message.pieces) for message in messages]
     turns = [
         _turn(producer.origin, receipt, answer, message, reasoning, reissued)
         for message, reasoning in zip(messages, reasonings, strict=True)
@@ -88,13 +84,14 @@ def capture(
         reasoning or "\n\n".join(map(str.strip, think_sections(message.parts)))
         for message, reasoning in zip(messages, reasonings, strict=True)
     ]
+    ignored = list(ignored_reasoning(whole))
     return Captured(
         producer,
         [NewRecord(encode(t), t.id, t.carrier) for t in turns if t.carrier or t.compactions],
         dump(public),
         _LONE_SURROGATE.sub("\ufffd", readable[0]) if readable else "",
         stream,
-        list(ignored_reasoning(whole)),
+        Counter(ignored) if ignored else {},
     )
 
 
@@ -115,16 +112,15 @@ def _turn(
     reissued: list[bytes],
 ) -> Turn:
     parts = message.parts
-    carrier = carrier_of(parts) if answer.replayable else b""
+    seen = Sighting(message)  # As a request will show it.
+    carrier = seen.carrier if answer.replayable else b""
     pieces = message.pieces if carrier else []
-    calls = issued_calls(parts)
-    call_ids = [call_mark(call.call_id) for call in calls]
-    item_ids = [p.mark for p in parts if p.item_id and p.kind is not Kind.COMPACTION]
-    compactions = [m for p in parts if p.kind is Kind.COMPACTION for m in compaction_marks(p)]
+    call_ids, item_ids = seen.call_ids, seen.item_ids()
+    compactions = [m for p in parts if p.kind is Kind.COMPACTION for m in compaction_digests(p)]
     asked = receipt.asked if receipt else None
     request = asked.setting + asked.chain + asked.link if asked else b""
-    mark = derived.mark_of(reasoning)
-    content = [carrier, call_ids, item_ids, compactions, message.opaque, mark]
+    digest = demotion.reasoning_digest(reasoning)
+    content = [carrier, call_ids, item_ids, compactions, message.opaque, digest]
     return Turn(
         id=digests.digest(encode([origin, request, content])),
         origin=origin,
@@ -136,14 +132,14 @@ def _turn(
         openings=openings_of(parts),
         layout=layout_of(parts),
         call_ids=call_ids,
-        tools=tools_of(calls),
+        tools=tools_of(seen.calls),
         item_ids=item_ids,
-        hosted=[part.mark or digests.NO_ID for part in parts if part.kind is Kind.HOSTED],
+        hosted=[part.id_digest or digests.NO_ID for part in parts if part.kind is Kind.HOSTED],
         compactions=compactions,
         pieces=pieces,
         opaque=message.opaque,
         reissued=[blob for blob in reissued if blob not in message.opaque],
-        reasoning=mark,
-        own_think=[derived.think_mark(section) for section in think_sections(parts)],
+        reasoning=digest,
+        own_think=[demotion.think_digest(section) for section in think_sections(parts)],
         lead=lead_of(WIRES[origin.wire], parts, pieces),
     )

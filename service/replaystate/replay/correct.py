@@ -7,7 +7,7 @@ from enum import IntEnum
 from replaystate.wires import WIRES
 from replaystate.wires.errors import BadInput
 from replaystate.wires.exact_json import dump, parse_object
-from replaystate.wires.message import SYNTHETIC_ID_PREFIX, split_think
+from replaystate.wires.message import SYNTHETIC_ID_PREFIX, without_think
 
 _ID_LENGTH = 9  # The strictest provider takes nine letters and digits, and nothing else.
 
@@ -47,7 +47,7 @@ def correct(
     if kind == CorrectionKind.CUSTOM:
         return [dump(wire.user_message(message))]
     default_name, key = _DEFAULTS[CorrectionKind(kind)]
-    text = "".join(segment for part in answered.parts for segment in split_think(part.text)[::2])
+    text = "".join(without_think(part.text) for part in answered.parts)
     given = parse_object(arguments, "arguments") if arguments else {key: text}
     items = wire.call_and_result(_call_id(), tool_name or default_name, given, message)
     return [dump(item) for item in items]

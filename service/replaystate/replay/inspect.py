@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from replaystate.replay.book import ProfileBook
-from replaystate.replay.cures import cures_for
+from replaystate.replay.deciding.cures import cures_for
+from replaystate.replay.profiles.book import ProfileBook
 from replaystate.replay.targets import Origin
 from replaystate.replay.thread import Thread
-from replaystate.wires.state import reasoning_of
+from replaystate.wires.piece import reasoning_of
 
 PAGE_SIZE = 1000
 

@@ -2,15 +2,15 @@
 
 from msgspec import Struct
 
-from replaystate.replay import splice
-from replaystate.replay.book import ProfileBook, Resolved
-from replaystate.replay.destination import Destination, Options
-from replaystate.replay.fold import Fold, Progress
+from replaystate.replay.deciding.destination import Destination, Options
+from replaystate.replay.folding import splice
+from replaystate.replay.folding.cache import CachedFold
+from replaystate.replay.folding.fold import Fold, Progress
+from replaystate.replay.folding.tally import Recorded
 from replaystate.replay.outcomes import Action, Outcome, Reason, Repair, RepairKind
-from replaystate.replay.prefixes import Prefix
+from replaystate.replay.profiles.book import ProfileBook, Resolved
 from replaystate.replay.records import Asked, Receipt, Sent, encode
 from replaystate.replay.resume import Folded, fold_request
-from replaystate.replay.tally import Recorded
 from replaystate.replay.targets import Target
 from replaystate.replay.thread import Thread
 
@@ -47,7 +47,7 @@ def prepare(
     folded = fold_request(thread, book, target, request, options, resume=resume)
     if folded is None:
         return None
-    fold, frame = folded.prefix.fold, folded.prefix.frame
+    fold, frame = folded.cached.fold, folded.cached.frame
     outcomes, new_outcomes = fold.progress.tally.with_new_flagged(fold.outcomes, _reported(fold))
     asking = [Repair(RepairKind.CIPHERTEXT_REQUESTED, 0)] if frame.asks_for_ciphertext else []
     return Prepared(
@@ -57,7 +57,7 @@ def prepare(
         new_outcomes,
         fold.progress.tally.counts.copy(),
         fold.repairs + asking,
-        _resume_points(folded.prefix, observe=options.observe),
+        _resume_points(folded.cached, observe=options.observe),
         fold.to.target,
     )
 
@@ -71,18 +71,20 @@ def _reported(fold: Fold) -> Recorded:
 
 
 def _spliced(request: bytes, folded: Folded) -> list[splice.Chunk]:
-    edits, frame = folded.prefix.fold.splicer.edits, folded.prefix.frame
+    edits, frame = folded.cached.fold.splicer.edits, folded.cached.frame
     after = [edit.moved(folded.history_end) for edit in frame.after]
     if mark := folded.resumed_at:
-        return splice.apply(request, mark.cut.offset, edits[mark.checkpoint.edits :] + after)
+        return splice.apply(
+            request, mark.cut.offset, edits[mark.checkpoint.spliced.edits :] + after
+        )
     return splice.apply(request, 0, frame.before + edits + after)
 
 
-def _resume_points(prefix: Prefix, *, observe: bool) -> list[ResumePoint]:
-    before = sum(edit.growth for edit in prefix.frame.before)
+def _resume_points(cached: CachedFold, *, observe: bool) -> list[ResumePoint]:
+    before = sum(edit.growth for edit in cached.frame.before)
     points = []
-    for mark in prefix.marks:
-        growth = 0 if observe else before + mark.checkpoint.growth
+    for mark in cached.marks:
+        growth = 0 if observe else before + mark.checkpoint.spliced.growth
         points.append(ResumePoint(mark.token, mark.cut.offset, mark.cut.offset + growth))
     return points
 

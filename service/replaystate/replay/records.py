@@ -10,7 +10,7 @@ from typing import NamedTuple
 import msgspec
 
 from replaystate.replay.targets import Origin
-from replaystate.wires.state import Piece
+from replaystate.wires.piece import Piece
 
 
 class Asked(msgspec.Struct, array_like=True, gc=False):
@@ -79,7 +79,7 @@ class Cure(msgspec.Struct, array_like=True, tag="cure.1", gc=False):
     rejected_at: int  # When the rejected request was prepared.
     quarantines: bool
     quarantines_unknown: bool
-    repairs: tuple[str, ...]  # Keys of `profiles.LEARNABLE`.
+    repairs: tuple[str, ...]  # Keys of `LEARNABLE`.
     stored_at: int = 0  # Filled in from the row.
 
 
@@ -87,7 +87,7 @@ class Receipt(msgspec.Struct, array_like=True, tag="receipt.1", gc=False):
     model: str
     asked: Asked
     unmatched: bytes  # Short digests of the last turns that matched nothing.
-    sent: int  # `Sent` flags. None in observe mode, where no cure changes the request.
+    sent: int  # `Sent` flags. Zero in observe mode, where no cure changes the request.
     learned: tuple[str, ...]
 
 

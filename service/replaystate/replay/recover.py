@@ -3,10 +3,10 @@
 from enum import IntEnum
 from typing import NamedTuple
 
-from replaystate.replay.book import ProfileBook, Resolved
-from replaystate.replay.profiles import LEARNABLE
+from replaystate.replay.profiles.book import ProfileBook, Resolved
+from replaystate.replay.profiles.profile import LEARNABLE
+from replaystate.replay.profiles.rejections import classify
 from replaystate.replay.records import CURE_LOOKUP, Cure, NewRecord, Receipt, Sent, encode
-from replaystate.replay.rejections import classify
 from replaystate.replay.targets import Target, with_model
 from replaystate.wires import digests
 
@@ -34,13 +34,14 @@ def recover(
         return Recovery(rejecter, Verdict.UNRELATED)
     sent = Sent(receipt.sent)
     quarantines = rejection.quarantines and Sent.STATE in sent
+    profile = rejecter.profile
     untried = [
         name
         for name in rejection.repairs
-        if name not in receipt.learned and LEARNABLE[name][1](rejecter.profile) != rejecter.profile
+        if name not in receipt.learned and LEARNABLE[name].apply(profile) != profile
     ]
-    # A mark takes state away, and so can make a repair needed that was not before.
-    repairs = tuple(name for name in untried if quarantines or LEARNABLE[name][0] in sent)
+    # A quarantine takes state away, and so can make a repair needed that was not before.
+    repairs = tuple(name for name in untried if quarantines or LEARNABLE[name].helps_if in sent)
     if not quarantines and not repairs:
         curable = rejection.quarantines or rejection.repairs
         advice = rejection.advice + (" No cure would change this request." if curable else "")

@@ -1,25 +1,28 @@
 """Folds a request, going on from the longest prefix of it that the thread has seen."""
 
+from collections.abc import Callable
 from os import urandom
 
 from blake3 import blake3
 from msgspec import Struct
+from msgspec.structs import replace
 
-from replaystate.replay.book import ProfileBook
-from replaystate.replay.destination import Options
+from replaystate.replay.deciding.destination import Options
 from replaystate.replay.errors import CorruptState
-from replaystate.replay.fold import MARKS_KEPT, Checkpoint, Fold
-from replaystate.replay.frame import frame_of
-from replaystate.replay.prefixes import Mark, Prefix
+from replaystate.replay.folding.cache import CachedFold, Mark
+from replaystate.replay.folding.fold import MARKS_KEPT, Checkpoint, Fold
+from replaystate.replay.folding.frame import Frame, frame_of
+from replaystate.replay.profiles.book import ProfileBook
 from replaystate.replay.records import CURE_LOOKUP
 from replaystate.replay.targets import Target
 from replaystate.replay.thread import Thread
 from replaystate.wires import WIRES
 from replaystate.wires.body import Body, Item, read_body
+from replaystate.wires.errors import MalformedJson
 
 
 class Folded(Struct, gc=False):
-    prefix: Prefix
+    cached: CachedFold
     history_end: int
     resumed_at: Mark | None  # Set if the caller left out the bytes before it.
 
@@ -31,46 +34,63 @@ def fold_request(
     request: bytes,
     options: Options,
     *,
-    wire_name: str = "",
+    routed_from: str = "",
     resume: bytes = b"",
 ) -> Folded | None:
-    wire = WIRES[wire_name or book.locate(target).origin.wire]
+    """Route gives the request's own wire as `routed_from`, since a candidate's may differ."""
+    wire = WIRES[routed_from or book.locate(target).origin.wire]
     if thread.index.is_damaged(CURE_LOOKUP):
         raise CorruptState
     key = (wire.name, target, options)
-    prefixes = thread.prefixes
-    prefix = (
-        prefixes.take_by_token(key, resume) if resume else prefixes.take_by_content(key, request)
-    )
-    if prefix:
-        mark = prefix.marks[-1]
+    cache, was_sent = thread.folds, not routed_from
+
+    def read_frame(body: Body) -> Frame:
+        return frame_of(body, wire, target, options, book, thread.cures)
+
+    cached = cache.take_by_token(key, resume) if resume else cache.take_by_content(key, request)
+    if cached:
+        mark = cached.marks[-1]
         rest = memoryview(request)[0 if resume else mark.cut.offset :]
-        body = read_body(rest, wire.history_field, mark.cut, prefix.frame.tail)
-        if body.tail != prefix.frame.tail:
-            prefix.frame = frame_of(body, wire, target, options, book, thread.cures)
-        if prefix.frame.to == prefix.fold.to:
-            _advance(prefix, body, rest)
-            if not prefix.fold.far_calls:
-                prefixes.keep(prefix)
-                return Folded(prefix, body.history_end, mark if resume else None)
+        if body := _go_on(cached, rest, read_frame):
+            cached.was_sent |= was_sent
+            cache.keep(cached)
+            return Folded(cached, body.history_end, mark if resume else None)
     if resume:
         return None
     body = read_body(request, wire.history_field)
-    frame = frame_of(body, wire, target, options, book, thread.cures)
-    prefix = Prefix(key, frame, Fold(frame.to, thread.index))
+    frame = read_frame(body)
+    cached = CachedFold(key, frame, Fold(frame.to, thread.index), was_sent=was_sent)
     if body.head is None:
-        prefix.fold.take_lone(body.fields.get(wire.history_field))
-    _advance(prefix, body, memoryview(request))
-    if prefix.fold.far_calls:
-        prefix = Prefix(key, frame, Fold(frame.to, thread.index, prefix.fold.far_calls))
-        prefix.fold.run(body.items, lambda *_: None)
-    prefixes.keep(prefix)
-    return Folded(prefix, body.history_end, None)
+        cached.fold.take_lone(body.fields.get(wire.history_field))
+    _advance(cached, body, memoryview(request))
+    if cached.fold.far_calls:
+        cached = CachedFold(key, frame, Fold(frame.to, thread.index, cached.fold.far_calls))
+        cached.fold.run(body.items, lambda *_: None)
+    cache.keep(cached)
+    return Folded(cached, body.history_end, None)
 
 
-def _advance(prefix: Prefix, body: Body, data: memoryview) -> None:
+def _go_on(
+    cached: CachedFold, rest: memoryview, read_frame: Callable[[Body], Frame]
+) -> Body | None:
+    """Fold what follows the last mark. None if the whole request must be folded instead."""
+    to = cached.fold.to
+    try:
+        body = read_body(rest, to.wire.history_field, cached.marks[-1].cut, cached.frame.tail)
+    except MalformedJson:
+        return None  # The error's place is counted from the start of the request.
+    if body.tail != cached.frame.tail:
+        frame = read_frame(body)
+        if frame.to != to:
+            return None
+        cached.frame = replace(frame, to=to)
+    _advance(cached, body, rest)
+    return None if cached.fold.far_calls else body
+
+
+def _advance(cached: CachedFold, body: Body, data: memoryview) -> None:
     """Fold the items of `data`, which starts at the prefix's last mark."""
-    last = prefix.marks[-1] if prefix.marks else None
+    last = cached.marks[-1] if cached.marks else None
     hasher = last.hasher.copy() if last else blake3()
     origin = hashed = last.cut.offset if last else 0
 
@@ -78,7 +98,7 @@ def _advance(prefix: Prefix, body: Body, data: memoryview) -> None:
         nonlocal hashed
         hasher.update(data[hashed - origin : item.end - origin])
         hashed = item.end
-        prefix.marks.append(Mark(body.cut_after(item), hasher.copy(), urandom(16), checkpoint))
+        cached.marks.append(Mark(body.cut_after(item), hasher.copy(), urandom(16), checkpoint))
 
-    prefix.fold.run(body.items, mark)
-    del prefix.marks[:-MARKS_KEPT]
+    cached.fold.run(body.items, mark)
+    del cached.marks[:-MARKS_KEPT]

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from replaystate.replay.book import ProfileBook
-from replaystate.replay.carrier import call_mark
-from replaystate.replay.destination import Destination, Options
+from replaystate.replay.deciding.destination import Destination, Options
 from replaystate.replay.errors import ForeignConversation
-from replaystate.replay.fold import Progress
-from replaystate.replay.index import Lookup
+from replaystate.replay.folding.fold import Progress
+from replaystate.replay.matching.carrier import call_digest
+from replaystate.replay.matching.index import Lookup
 from replaystate.replay.outcomes import Action, Reason
+from replaystate.replay.profiles.book import ProfileBook
 from replaystate.replay.records import Turn
 from replaystate.replay.resume import fold_request
 from replaystate.replay.targets import Target
@@ -47,12 +47,12 @@ def route(
             raise BadInput(field, error.problem) from None
         try:
             name = wire or candidates[0].wire
-            folded = fold_request(thread, book, candidate, request, Options(), wire_name=name)
+            folded = fold_request(thread, book, candidate, request, Options(), routed_from=name)
         except ForeignConversation:
             fits.append(CandidateFit())
             continue
         assert folded, "only a resumed fold can miss"
-        fold = folded.prefix.fold
+        fold = folded.cached.fold
         progress, counts = fold.progress, fold.progress.tally.counts
         kept = counts.get((Action.RESTORED, Reason.UNSPECIFIED), 0)
         captured = sum(n for (_, reason), n in counts.items() if reason not in _NOT_CAPTURED)
@@ -69,7 +69,7 @@ def _caller(progress: Progress, thread: Thread) -> Turn | None:
         return None
     if progress.speaker or progress.call_ids:
         return progress.speaker
-    return Lookup(thread.index).only(call_mark(progress.answered[-1]))
+    return Lookup(thread.index).only(call_digest(progress.answered[-1]))
 
 
 def _distance(turn: Turn, to: Destination) -> int | None:

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from replaystate.replay.index import Index
-from replaystate.replay.prefixes import Prefixes
+from replaystate.replay.folding.cache import FoldCache
+from replaystate.replay.matching.index import Index
 from replaystate.replay.records import Cure, Turn, decode_record
 
 _BYTES_PER_RECORD = 1300
@@ -18,13 +18,13 @@ class Thread:
         self.turns: list[Turn] = []
         self.cures: list[Cure] = []
         self.index = Index()
-        self.prefixes = Prefixes()
+        self.folds = FoldCache()
         self._record_bytes = 1000
 
     @property
     def size(self) -> int:
         """An estimate of the memory held, in bytes."""
-        return self._record_bytes + self.prefixes.size
+        return self._record_bytes + self.folds.size
 
     def add(self, payload: bytes, stored_at: int, /) -> None:
         record: Turn | Cure = decode_record(payload)
@@ -32,16 +32,16 @@ class Thread:
         self._record_bytes += len(payload) + _BYTES_PER_RECORD
         if isinstance(record, Cure):
             self.cures.append(record)
-            self.prefixes.clear()
+            self.folds.clear()
         elif not self._repeats(record):
             self.turns.append(record)
             keys = self.index.add(record)
-            self.prefixes.forget_after(keys)
+            self.folds.forget_after(keys)
             self._record_bytes += len(keys) * _BYTES_PER_KEY + len(record.pieces) * _BYTES_PER_PIECE
 
     def add_damaged(self, is_for: Callable[[bytes], bool], /) -> None:
         self.index.damaged.append(is_for)
-        self.prefixes.clear()
+        self.folds.clear()
         self._record_bytes += _BYTES_PER_RECORD
 
     def _repeats(self, turn: Turn) -> bool:

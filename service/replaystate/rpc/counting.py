@@ -45,8 +45,8 @@ def count_capture(tenant: str, captured: replay.Captured, stored_bytes: int) -> 
     series(metrics.CAPTURES, *target, result).inc()
     series(metrics.CAPTURED_BYTES, tenant).inc(stored_bytes)
     if result != "duplicate":
-        for reason in captured.ignored:
-            metrics.IGNORED_REASONING.labels(*target, reason).inc()
+        for reason, count in captured.ignored.items():
+            metrics.IGNORED_REASONING.labels(*target, reason).inc(count)
 
 
 def count_recovery(tenant: str, recovery: replay.Recovery) -> None:

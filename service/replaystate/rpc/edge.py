@@ -112,7 +112,7 @@ class Edge:
             except TimeoutError:
                 code = StatusCode.DEADLINE_EXCEEDED
                 context.set_code(code)
-                context.set_details("the deadline passed")
+                context.set_details(f"the call's {allowed:.3g} s have passed")
                 return b""
             except Exception as error:
                 code, reason = _refuse(context, to_refusal(error, method.label, call.label))

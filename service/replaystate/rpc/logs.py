@@ -20,6 +20,8 @@ def configure(level: str, log_format: str) -> None:
         else structlog.processors.LogfmtRenderer(key_order=["timestamp", "level", "event"])
     )
     handler = logging.StreamHandler()
+    # gRPC logs this as an error when a caller leaves just before its reply.
+    handler.addFilter(lambda record: not str(record.msg).startswith("ExecuteBatchError"))
     handler.setFormatter(
         structlog.stdlib.ProcessorFormatter(
             processors=[

@@ -1,7 +1,6 @@
 """Encodes the core's results as replies."""
 
 import functools
-from collections import Counter
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -44,7 +43,7 @@ def capture_reply(captured: replay.Captured) -> bytes:
         response=captured.response,
         reasoning=captured.reasoning,
         events=captured.events,
-        ignored=Counter(captured.ignored) if captured.ignored else None,
+        ignored=captured.ignored,
     ).SerializeToString()
 
 

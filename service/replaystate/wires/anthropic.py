@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from replaystate.wires import fragments
+from replaystate.wires.access import index_at, object_at, objects_at, text_at, value_at, without
 from replaystate.wires.base import Answer, Path, Preamble, Wire
 from replaystate.wires.exact_json import Json, Object, dump, parse_nested
 from replaystate.wires.message import Kind, Part
 from replaystate.wires.reading import MessageReader
-from replaystate.wires.shapes import index_at, object_at, objects_at, text_at, value_at, without
 from replaystate.wires.state import block_shape
 
 _GROWING = frozenset({"text", "thinking", "signature", "partial_json", "content"})
@@ -19,7 +19,8 @@ class AnthropicMessages(Wire):
     shapes = frozenset({"thinking", "redacted_thinking"})
 
     def preamble(self, fields: Object) -> Preamble:
-        system = self.blocks({"content": fields.get("system")})
+        given = fields.get("system")
+        system = [self.text_block(given)] if type(given) is str else objects_at(fields, "system")
         return Preamble(
             system,
             tuple(objects_at(fields, "tools")),

@@ -8,13 +8,14 @@ from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from replaystate.wires import state
+from replaystate.wires.access import objects_at, text_at
 from replaystate.wires.errors import WrongShape
 from replaystate.wires.exact_json import Json, Object
+from replaystate.wires.fields import put_field, take_fields
 from replaystate.wires.message import Kind, Message, Part
+from replaystate.wires.piece import Holder, Piece
 from replaystate.wires.placing import dress, place
 from replaystate.wires.reading import MessageReader
-from replaystate.wires.shapes import objects_at, text_at
-from replaystate.wires.state import Holder, Piece
 
 Block = Object | Raw
 Path = tuple[str, ...]
@@ -50,6 +51,7 @@ class Wire(ABC):
     roles: ClassVar[frozenset[str]]
     shapes: ClassVar[frozenset[str]]  # The state that this wire's providers read.
     has_messages: ClassVar[bool] = True  # False where each block is a history item.
+    has_item_ids: ClassVar[bool] = False  # They tie each item to its reasoning.
     takes_strings: ClassVar[bool] = True  # Content may be a string instead of blocks.
     sentinel_path: ClassVar[Path] = ()
 
@@ -75,6 +77,12 @@ class Wire(ABC):
             raise self.foreign("role")
         return role == self.assistant_role
 
+    def role(self, item: Object) -> Json:
+        return item.get("role")
+
+    def item_id(self, item: Object) -> str:
+        return text_at(item, "id")
+
     def is_instruction(self, item: Object) -> bool:
         return item.get("role") in ("system", "developer")
 
@@ -92,7 +100,7 @@ class Wire(ABC):
         """Classify a block that holds no state."""
 
     def text_block(self, text: str) -> Object:
-        return {"type": "text", "text": text}
+        return {"type": "text", "text": text} if self.takes_strings else {"text": text}
 
     def text_part(self, text: str) -> Part:
         return Part.of_text(self.text_block(text), text)
@@ -114,7 +122,7 @@ class Wire(ABC):
     def call_id_path(self, block: Object) -> Path: ...
 
     def with_call_id(self, part: Part, call_id: str) -> Part:
-        block = state.put_field(part.block, self.call_id_path(part.block), call_id)
+        block = put_field(part.block, self.call_id_path(part.block), call_id)
         return replace(part, block=block, call_id=call_id)
 
     def placeholder(self, message: Message, pieces: list[Piece]) -> Piece | None:
@@ -138,7 +146,7 @@ class Wire(ABC):
         if shape := state.block_shape(block):
             reader.add_state_block(shape, self.tidy(block))
             return
-        public, fields = state.take_fields(block)
+        public, fields = take_fields(block)
         if fields and public.keys() <= {"text"} and not text_at(public, "text").strip():
             # A signature with no text to sit on is a block of its own.
             if public.get("text"):
@@ -181,7 +189,9 @@ class Wire(ABC):
                 continue
             part, held = placed
             if held and held[-1].path == state.IN_CALL_ID:
-                part = self.with_call_id(part, part.call_id + state.ID_SEPARATOR + held.pop().value)
+                part = self.with_call_id(
+                    part, part.call_id + state.ID_SEPARATOR + held.pop().parse()
+                )
             parts.append(part)
             blocks.append((part.kind, dress(part.block, held) if held else part.block))
         on_message = [piece for piece in pieces if piece.holder is Holder.MESSAGE]

@@ -4,12 +4,12 @@ import base64
 from collections.abc import Iterator
 
 from replaystate.wires import fragments
+from replaystate.wires.access import index_at, object_at, objects_at, text_at, value_at, without
 from replaystate.wires.base import Answer, Path, Preamble, Wire
 from replaystate.wires.errors import MalformedState
 from replaystate.wires.exact_json import Json, Object, dump, parse_nested
+from replaystate.wires.fields import put_field
 from replaystate.wires.message import Kind, Part
-from replaystate.wires.shapes import index_at, object_at, objects_at, text_at, value_at, without
-from replaystate.wires.state import put_field
 
 _GROWING = frozenset({"text", "signature", "input"})
 _IMAGE_BYTES = ("image", "source", "bytes")
@@ -42,9 +42,6 @@ class BedrockConverse(Wire):
             call_id, name = text_at(call, "toolUseId"), text_at(call, "name")
             return Part.of_call(block, call_id, name, call.get("input"))
         return Part(Kind.HOSTED, block)
-
-    def text_block(self, text: str) -> Object:
-        return {"text": text}
 
     def call_id_path(self, block: Object) -> Path:
         return ("toolUse", "toolUseId")

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
+from replaystate.wires.access import object_at, objects_at, text_at, without
 from replaystate.wires.base import Answer, Block, Path, Preamble, Wire
 from replaystate.wires.chat_stream import assemble_chat
 from replaystate.wires.exact_json import Json, Object, dump
 from replaystate.wires.gateways import pinned_upstreams, upstream_of
 from replaystate.wires.message import Kind, Message, Part
-from replaystate.wires.shapes import object_at, objects_at, text_at, without
-from replaystate.wires.state import Holder, Piece
+from replaystate.wires.piece import Holder, Piece
 
 _PLACEHOLDER = Piece.of(Holder.MESSAGE, ("reasoning_content",), " ")
 _FOREIGN_BLOCKS = ("", "tool_use", "tool_result")
@@ -102,7 +102,7 @@ class OpenAIChat(Wire):
         return [item] if _is_result(item) else super().blocks(item)
 
     def with_client_blocks(self, item: Object, blocks: list[Object]) -> Object:
-        return blocks[0]
+        return blocks[0] if _is_result(item) else super().with_client_blocks(item, blocks)
 
     def merge_results(self, items: list[Object]) -> list[Object]:
         return items

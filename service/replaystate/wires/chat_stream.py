@@ -1,8 +1,8 @@
 """Assembles a Chat Completions stream, which has no final snapshot."""
 
 from replaystate.wires import fragments
+from replaystate.wires.access import index_at, object_at, objects_at, text_at, without
 from replaystate.wires.exact_json import Object
-from replaystate.wires.shapes import index_at, object_at, objects_at, text_at, without
 
 _GROWING = frozenset(
     {

@@ -1,9 +1,9 @@
 """Public content in the forms in which it is compared. Stored digests depend on all of them."""
 
 from replaystate.wires import digests
+from replaystate.wires.access import without, without_nulls
 from replaystate.wires.exact_json import Json, Object, canonical
 from replaystate.wires.message import Part
-from replaystate.wires.shapes import without, without_nulls
 
 _NOT_BOUND = frozenset({"cache_control", "cachePoint", "caller"})
 _SPELLING = b"_-+/="
@@ -56,7 +56,7 @@ def hosted_identity(part: Part) -> bytes:
     return canonical(block).translate(None, _SPELLING).lower()
 
 
-def compaction_marks(part: Part) -> list[bytes]:
+def compaction_digests(part: Part) -> list[bytes]:
     blob = part.block.get("encrypted_content")
-    marks = [digests.of_opaque(blob)] if type(blob) is str and blob else []
-    return [*marks, part.mark] if part.mark else marks
+    found = [digests.of_opaque(blob)] if type(blob) is str and blob else []
+    return [*found, part.id_digest] if part.id_digest else found

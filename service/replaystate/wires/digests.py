@@ -24,7 +24,7 @@ def digest(*fields: bytes) -> bytes:
 
 
 def of_id(identifier: str) -> bytes:
-    return sha256(b"id\0" + encode(identifier)).digest()[:SIZE]
+    return digest(b"id", encode(identifier))
 
 
 def of_opaque(value: str) -> bytes:

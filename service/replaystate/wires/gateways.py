@@ -4,7 +4,8 @@ import re
 
 from replaystate.wires.exact_json import Object
 from replaystate.wires.message import Message
-from replaystate.wires.state import SENTINEL, Holder, Piece, readable_values
+from replaystate.wires.piece import Holder, Piece
+from replaystate.wires.state import SENTINEL, readable_values
 
 _DETAILS = ("reasoning_details",)
 _PLAIN = ("reasoning", "reasoning_content")
@@ -28,7 +29,7 @@ def pinned_upstreams(fields: Object) -> tuple[str, ...]:
 
 def with_sentinel_detail(message: Message, pieces: list[Piece]) -> list[Piece]:
     """The pieces, with Gemini's sentinel for the first call after any other details."""
-    own = [piece.value for piece in pieces if piece.path == _DETAILS]
+    own = [piece.parse() for piece in pieces if piece.path == _DETAILS]
     entries = own[0] if own else message.shell.get(*_DETAILS)
     sentinel = {
         "type": "reasoning.encrypted",
@@ -44,9 +45,11 @@ def with_sentinel_detail(message: Message, pieces: list[Piece]) -> list[Piece]:
 
 def without_copies(pieces: list[Piece]) -> list[Piece]:
     """Reasoning once, where a plain field only repeats an entry of the details."""
+    if not any(piece.shape in _PLAIN for piece in pieces):
+        return pieces
     details = next((piece for piece in pieces if piece.shape in _DETAILS), None)
-    texts = readable_values(details.value) if details else []
-    return [piece for piece in pieces if piece.shape not in _PLAIN or piece.value not in texts]
+    texts = readable_values(details.parse()) if details else []
+    return [piece for piece in pieces if piece.shape not in _PLAIN or piece.parse() not in texts]
 
 
 def _slug(name: str) -> str:

@@ -5,12 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from replaystate.wires import fragments
-from replaystate.wires.base import Answer, Path, Preamble, Wire
-from replaystate.wires.errors import WrongShape
-from replaystate.wires.exact_json import MAX_DEPTH, Json, Object
-from replaystate.wires.message import Kind, Part
-from replaystate.wires.reading import MessageReader
-from replaystate.wires.shapes import (
+from replaystate.wires.access import (
     index_at,
     object_at,
     objects_at,
@@ -20,6 +15,11 @@ from replaystate.wires.shapes import (
     without,
     without_nulls,
 )
+from replaystate.wires.base import Answer, Path, Preamble, Wire
+from replaystate.wires.errors import WrongShape
+from replaystate.wires.exact_json import MAX_DEPTH, Json, Object
+from replaystate.wires.message import Kind, Part
+from replaystate.wires.reading import MessageReader
 
 _SIGNATURE = "thoughtSignature"
 _PATH_STEP = re.compile(r"""\.([^.\[]+)|\[(\d{1,9})\]|\['([^']*)'\]|\["([^"]*)"\]""")
@@ -59,9 +59,6 @@ class Gemini(Wire):
         if block.get("text") is not None:
             return Part.of_text(block, text_at(block, "text"))
         return Part(Kind.HOSTED, block)
-
-    def text_block(self, text: str) -> Object:
-        return {"text": text}
 
     def call_id_path(self, block: Object) -> Path:
         return (_call_key(block), "id")

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from replaystate.wires.access import value_at
 from replaystate.wires.exact_json import Object
-from replaystate.wires.shapes import value_at
 
 _REASONS = (
     "model_mismatch",

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from replaystate.wires import digests
 from replaystate.wires.exact_json import Json, Object, canonical, parse_nested
-from replaystate.wires.state import Piece
+from replaystate.wires.piece import Piece
 
 SYNTHETIC_ID_PREFIX = "rsfix"
 _THINK, _END_THINK = "<think>", "</think>"
@@ -30,14 +30,14 @@ class Part(Struct, gc=False):
     text: str = ""
     call_id: str = ""
     item_id: str = ""
-    token: bytes = b""  # What it adds to the carrier. Empty if nothing.
+    essence: bytes = b""  # What it adds to the carrier. A synthetic call adds nothing.
     size: int = 0  # What it adds to the offset.
     tool: str = ""
-    mark: bytes = b""  # The digest of `item_id`, which the reader fills in.
+    id_digest: bytes = b""  # Of `item_id`. The reader fills it in.
 
     @classmethod
     def of_text(cls, block: Object, text: str, item_id: str = "") -> "Part":
-        visible = digests.squeeze("".join(split_think(text)[::2]) if _THINK in text else text)
+        visible = digests.squeeze(without_think(text) if _THINK in text else text)
         return cls(Kind.TEXT, block, text, "", item_id, digests.encode(visible), len(visible))
 
     @classmethod
@@ -48,15 +48,21 @@ class Part(Struct, gc=False):
             return cls(Kind.CALL, block, "", call_id, item_id)
         if type(arguments) is str:
             arguments = parse_nested(arguments) if arguments.strip() else None
-        token = canonical([name, {} if arguments in (None, []) else arguments])
-        return cls(Kind.CALL, block, "", call_id, item_id, token, 1, name)
+        essence = canonical([name, {} if arguments in (None, []) else arguments])
+        return cls(Kind.CALL, block, "", call_id, item_id, essence, 1, name)
 
     @property
     def is_blank(self) -> bool:
         return self.kind is Kind.TEXT and not self.text
 
     @property
-    def is_compaction(self) -> bool:
+    def is_synthetic(self) -> bool:
+        """A call that Correct made up."""
+        return self.kind is Kind.CALL and not self.essence
+
+    @property
+    def is_summary(self) -> bool:
+        """The provider's summary of all before it. On Claude's wires it is a hosted part."""
         return self.block.get("type") == "compaction"
 
     def cut(self, sizes: list[int]) -> list[str]:
@@ -110,6 +116,18 @@ def split_think(text: str) -> list[str]:
         segments += [text[at:start], text[start + len(_THINK) : end]]
         at = end + len(_END_THINK)
     return [*segments, text[at:]]
+
+
+def without_think(text: str) -> str:
+    return "".join(split_think(text)[::2])
+
+
+def in_think_tags(section: str) -> str:
+    return _THINK + section + _END_THINK
+
+
+def without_think_tags(text: str) -> str:
+    return text.replace(_THINK, "").replace(_END_THINK, "")
 
 
 def think_sections(parts: list[Part]) -> list[str]:

@@ -12,8 +12,9 @@ from msgspec import Raw
 
 from replaystate.wires import digests
 from replaystate.wires.exact_json import Object
+from replaystate.wires.fields import put_field
 from replaystate.wires.message import Kind, Part
-from replaystate.wires.state import Holder, Piece, put_field
+from replaystate.wires.piece import Holder, Piece
 
 Placed = Piece | tuple[Part, list[Piece]]
 """A block of state, or a part with the state that sits on it."""
@@ -67,7 +68,7 @@ def dress(node: Object, pieces: list[Piece]) -> Object:
 
 def _precedes(piece: Piece, part: Part, offset: int, rank: int, *, by_id: bool) -> bool:
     if by_id:
-        return piece.follower == (part.mark or digests.NO_ID)
+        return piece.follower == (part.id_digest or digests.NO_ID)
     if piece.holder is Holder.CARRIER:
         return piece.offset <= offset
     if piece.offset != offset:  # Inside a text that cannot be cut, it goes before that text.

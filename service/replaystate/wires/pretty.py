@@ -1,4 +1,4 @@
-"""Indents compact JSON. The libraries that do so either round numbers or refuse lone surrogates."""
+"""Indents compact JSON. `json` would round its numbers, and msgspec refuse a lone surrogate."""
 
 import re
 

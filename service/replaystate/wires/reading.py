@@ -2,9 +2,10 @@
 
 from replaystate.wires import digests, state
 from replaystate.wires.exact_json import Json, Object
+from replaystate.wires.fields import take_fields
 from replaystate.wires.message import Kind, Message, Part
+from replaystate.wires.piece import Holder, Piece
 from replaystate.wires.placing import advance
-from replaystate.wires.state import Holder, Piece
 
 
 class MessageReader:
@@ -15,7 +16,7 @@ class MessageReader:
         self._unfollowed: list[Piece] = []
 
     def add_shell(self, item: Object) -> None:
-        shell, fields = state.take_fields(item)
+        shell, fields = take_fields(item)
         for path, value in fields:
             self._add_piece(Holder.MESSAGE, path, value)
         known = self.message.shell
@@ -30,12 +31,12 @@ class MessageReader:
 
     def add_part(self, part: Part, fields: list[tuple[tuple[str, ...], Json]]) -> None:
         if part.item_id:
-            part.mark = digests.of_id(part.item_id)
+            part.id_digest = digests.of_id(part.item_id)
         if part.kind is Kind.REFERENCE:
             self.message.refers = True
         if self._unfollowed and part.kind is not Kind.COMPACTION:
             for piece in self._unfollowed:
-                piece.follower = part.mark or digests.NO_ID
+                piece.follower = part.id_digest or digests.NO_ID
             self._unfollowed = []
         if part.size:
             self._offset, self._rank = advance(part, self._offset, self._rank)

@@ -5,14 +5,15 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from replaystate.wires import responses_stream
+from replaystate.wires.access import object_at, objects_at, text_at, without
 from replaystate.wires.base import Answer, Block, Path, Preamble, Wire
 from replaystate.wires.errors import WrongShape
 from replaystate.wires.exact_json import Json, Object, dump
 from replaystate.wires.gateways import pinned_upstreams, upstream_of
 from replaystate.wires.message import Kind, Message, Part
+from replaystate.wires.piece import Holder, Piece
 from replaystate.wires.reading import MessageReader
-from replaystate.wires.shapes import object_at, objects_at, text_at, without
-from replaystate.wires.state import Holder, Piece, block_shape, opaque_values
+from replaystate.wires.state import block_shape, opaque_values
 
 _PLACEHOLDER = Piece.of(
     Holder.BLOCK,
@@ -45,6 +46,7 @@ class OpenAIResponses(Wire):
     roles = frozenset({"system", "developer", "user", "assistant"})
     shapes = frozenset({"reasoning_item", "reasoning_text_item", "reference"})
     has_messages = False
+    has_item_ids = True
 
     def check_request(self, fields: Object, *, has_history: bool) -> None:
         if has_history or type(fields.get("input")) is str:
@@ -133,7 +135,7 @@ class OpenAIResponses(Wire):
         if type(entries := part.block.get("content")) is list:
             last = next(entry for entry in reversed(entries) if entry.get("text"))
             content = [last | {"text": text}, *(entry for entry in entries if "text" not in entry)]
-        return replace(self.part(part.block | {"content": content}), mark=part.mark)
+        return replace(self.part(part.block | {"content": content}), id_digest=part.id_digest)
 
     def split(self, part: Part, sizes: list[int]) -> list[Part]:
         if any(entry.get("annotations") for entry in super().blocks(part.block)):
@@ -153,7 +155,7 @@ class OpenAIResponses(Wire):
         )
         if not (part.item_id and is_optional):
             return part
-        return replace(part, block=without(part.block, "id"), item_id="", mark=b"")
+        return replace(part, block=without(part.block, "id"), item_id="", id_digest=b"")
 
     def call_id_path(self, block: Object) -> Path:
         return ("call_id",)

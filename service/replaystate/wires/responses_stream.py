@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from replaystate.wires.access import index_at, object_at, objects_at
 from replaystate.wires.exact_json import Object
-from replaystate.wires.shapes import index_at, object_at, objects_at
 
 _ENDINGS = ("response.completed", "response.incomplete", "response.done")
 

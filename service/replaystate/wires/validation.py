@@ -2,21 +2,15 @@
 
 from replaystate.wires.errors import MalformedState
 from replaystate.wires.exact_json import Json
-from replaystate.wires.state import (
-    LIST_FIELDS,
-    OPAQUE_KEYS,
-    READABLE_KEYS,
-    TEXT_FIELDS,
-    Holder,
-    Piece,
-)
+from replaystate.wires.piece import Holder, Piece
+from replaystate.wires.state import LIST_FIELDS, OPAQUE_KEYS, READABLE_KEYS, TEXT_FIELDS
 
 _OBJECTS = ("reasoningContent", "reasoningText")
 _STRINGS_OR_ENTRIES = READABLE_KEYS | {"content"}
 
 
 def check_state(piece: Piece) -> None:
-    value, name = piece.value, piece.path[-1]
+    value, name = piece.parse(), piece.path[-1]
     if piece.holder is not Holder.BLOCK:
         if name in TEXT_FIELDS and type(value) is not str:
             raise MalformedState(name, "must be a string", value)

@@ -107,7 +107,8 @@ def test_a_body_may_be_a_dict(ask, thread_id, text):
     exact = {"metadata": {"seed": 2**80, "note": text}}
     prepared = ask("prepare", thread_id, CLAUDE.target, CLAUDE.request(*LOOP) | exact)
     assert json.loads(prepared.request) == CLAUDE.request("Weather?", FIRST, LOOP[2]) | exact
-    assert FIRST.blob.encode() not in ask("redact", CLAUDE.response(FIRST))
+    as_text = json.dumps(exact, ensure_ascii=False)
+    assert json.loads(ask("redact", as_text)) == exact
 
 
 def test_a_buffer_that_changes_later_does_not_fool_resuming(client, thread_id):

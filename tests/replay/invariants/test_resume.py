@@ -10,7 +10,8 @@ from replaystate.replay import Target
 from tests.replay.invariants.backends import Core, Remote
 from tests.replay.invariants.providers import WIRES
 from tests.replay.invariants.story import Story
-from tests.support.conversations import OPENAI, answer
+from tests.replay.support import LOOP, bare
+from tests.support.conversations import CLAUDE, LITELLM_GEMINI, OPENAI, answer
 from tests.support.service import encode
 
 STORIES = int(os.environ.get("STORIES", 20))
@@ -120,3 +121,26 @@ def test_what_follows_the_history_may_change_or_repeat(service):
         assert prepared.get("include") == asked
         history.append(answer(number).bare)
     assert backend.resuming.resumed >= 4
+
+
+def resumes(thread, provider, history, added, meanwhile=lambda: None):
+    thread.play(provider, *history)
+    first = thread.prepare(provider, *bare(*history), keep_unknown_state=True)
+    point = first.reply.resume_points[-1]
+    meanwhile()
+    rest = encode(provider.request(*bare(*history), added))[point.request_offset :]
+    options = {"resume": point.token, "keep_unknown_state": True}
+    return not thread.service.prepare(thread.id, provider.target, rest, **options).resume_missed
+
+
+def test_a_message_after_the_results_of_signed_calls_resumes(thread):
+    assert resumes(thread, LITELLM_GEMINI, LOOP, "And also.")
+
+
+def test_routes_candidates_do_not_crowd_out_the_agents_own_prefix(thread):
+    def route():
+        candidates = [CLAUDE.but(account=str(number)).target for number in range(20)]
+        request = encode(CLAUDE.request(*LOOP))
+        thread.service.call("Route", thread_id=thread.id, request=request, candidates=candidates)
+
+    assert resumes(thread, CLAUDE, LOOP, "And also.", route)

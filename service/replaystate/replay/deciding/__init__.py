@@ -1,0 +1,1 @@
+"""What becomes of a turn's state, and which items are sent for it."""

@@ -1,0 +1,1 @@
+"""Which captured turn, if any, is this part of a request?"""

@@ -1,0 +1,1 @@
+"""What each target needs, and how it words its rejections, as data."""
