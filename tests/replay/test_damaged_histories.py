@@ -220,19 +220,34 @@ def test_calls_of_separate_answers_are_not_regrouped(thread, provider):
     assert thread.prepare(provider, *bare(*history)).is_(*history)
 
 
-@on(CLAUDE, BEDROCK_CLAUDE, GEMINI, OPENROUTER)
-@either("inline")
-def test_two_answers_merged_into_one_message(thread, provider, inline):
-    """Clients join consecutive assistant messages, as after a paused turn."""
+def joined(provider, *answers):
+    """As SDKs join the answers of a paused turn."""
+    one, two = map(provider.message, answers)
+    return two | {key: one[key] + two[key] for key in one if key != "role"}
+
+
+@on(CLAUDE, BEDROCK_CLAUDE, GEMINI)
+def test_joined_answers_keep_their_state_only_under_a_hook_at_their_issuer(thread, provider):
     first, second = answer(1), answer(2, call(1))
     thread.play(provider, "Go.", first, second)
-    one, two = (provider.message(each if inline else each.bare) for each in (first, second))
-    merged = two | {key: one[key] + (two[key] or one[key][:0]) for key in one if key != "role"}
-    prepared = thread.prepare(provider, "Go.", merged, result(call(1)))
-    assert prepared.outcomes
-    assert prepared.spoken.endswith(first.text)
-    if RESTORED in prepared.outcomes:
-        assert (prepared.count(first.blob), prepared.count(second.blob)) == (1, 1)
+    history = ("Go.", joined(provider, first, second), result(call(1)))
+    kept = thread.prepare(provider, *history, keep_unknown_state=True)
+    assert kept.is_(*history)
+    assert kept.outcomes == ["kept: carrier_changed"]
+    edited = ("Go.", joined(provider, first.but(text="Edited."), second), result(call(1)))
+    for prepared in (
+        thread.prepare(provider, *history),
+        thread.prepare(provider.but(account="other"), *history, keep_unknown_state=True),
+        thread.prepare(provider, *edited, keep_unknown_state=True),
+    ):
+        assert (prepared.count(first.blob), prepared.count(second.blob)) == (0, 0)
+
+
+def test_thinking_that_was_cut_short_does_not_cost_the_signed_thinking_before_it(thread):
+    response = CLAUDE.response(answer(1))
+    response["content"].append({"type": "thinking", "thinking": "Half a", "signature": ""})
+    thread.step(CLAUDE, ["Go."], response)
+    assert thread.prepare(CLAUDE, "Go.", answer(1).bare, "Next.").is_("Go.", answer(1), "Next.")
 
 
 @on(GEMINI, GEMINI_CHAT)
@@ -347,6 +362,18 @@ def test_reasoning_returns_before_every_kind_of_call(thread, made):
     )
     assert thread.prepare(OPENAI, "Go.", made, output).outcomes == [RESTORED]
     assert thread.prepare(AZURE, "Go.", item, output).lacks(FIRST.but(thought="rs_"))
+
+
+def test_a_built_in_call_is_known_by_its_action(thread):
+    def patch(**operation):
+        return {"type": "apply_patch_call", "call_id": call(1).id, "operation": operation}
+
+    made = patch(type="create_file", path="a")
+    output = {"type": "apply_patch_call_output", "call_id": call(1).id}
+    thread.step(OPENAI, ["Go."], OPENAI.envelope([OPENAI.reasoning(FIRST), made]))
+    dumped, edited = patch(type="create_file", path="a", diff=None), patch(type="delete_file")
+    assert thread.prepare(OPENAI, "Go.", dumped, output).outcomes == [RESTORED]
+    assert thread.prepare(OPENAI, "Go.", edited, output).outcomes == ["demoted: carrier_changed"]
 
 
 @on(OPENAI, DEEPSEEK)

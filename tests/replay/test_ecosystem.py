@@ -119,10 +119,10 @@ def test_an_image_model_gets_the_sentinel_on_every_part(thread):
     assert sent["parts"] == [part | {"thoughtSignature": SENTINEL} for part in parts]
 
 
-@pytest.mark.parametrize(("model", "stays"), [("deepseek-v4-pro", True), (CLAUDE.model, False)])
-def test_a_clients_empty_thinking_stays_where_claude_is_imitated(thread, model, stays):
+@pytest.mark.parametrize("stays", [True, False])
+def test_a_clients_empty_thinking_stays_where_claude_is_imitated(thread, stays):
     empty = {"type": "thinking", "thinking": "", "signature": ""}
     message = {"role": "assistant", "content": [empty, {"type": "text", "text": "Hi."}]}
-    imitator = CLAUDE.but(url="https://api.deepseek.com/anthropic", model=model)
-    [sent] = prepare(thread, imitator, message, keep_unknown_state=True).items
+    provider = CLAUDE.but(url="https://api.deepseek.com/anthropic") if stays else CLAUDE
+    [sent] = prepare(thread, provider, message, keep_unknown_state=True).items
     assert (empty in sent["content"]) is stays

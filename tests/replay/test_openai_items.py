@@ -195,3 +195,18 @@ def test_a_compaction_item_keeps_its_id_when_its_turn_falls_back(thread, provide
 def test_observing_never_fails_a_request(thread):
     thread.step(OPENAI, ["Go."], OPENAI.envelope([COMPACTION]))
     assert thread.prepare(OTHER_ACCOUNT, COMPACTION, "Next.", observe=True).is_(COMPACTION, "Next.")
+
+
+def test_a_reference_to_reasoning_stays_with_the_references_that_need_it(thread):
+    play_stored(thread, FIRST)
+    body = OPENAI.request("Go.", *references(FIRST), result(call(1)), store=True)
+    prepared = thread.prepare_body(OPENAI.but(model="gpt-5.5"), body)
+    assert prepared.items == body["input"]
+    assert prepared.outcomes == ["kept: scope_mismatch"]
+
+
+def test_ciphertext_is_asked_for_in_a_list_that_precedes_the_history(thread):
+    body = {"include": ["a"], "model": OPENAI.model, "input": OPENAI.items("Go.")}
+    for _ in range(2):  # The second goes on from the first.
+        prepared = thread.prepare_body(OPENAI, body)
+        assert prepared.body == body | {"include": ["a", "reasoning.encrypted_content"]}

@@ -248,6 +248,32 @@ def test_each_providers_own_error_shape_is_read(thread, provider, status, body):
     assert thread.recover(thread.prepare(provider, *LOOP), body, status) == "retry"
 
 
+@cases(
+    "wording",
+    {
+        "unsupported": "'messages.1' : property '{}' is unsupported",
+        "fireworks": EXTRA_INPUT + ", field: 'messages[1].{}', value: 'It could not be verified.'",
+        "pydantic": "messages.1.{}: " + EXTRA_INPUT,
+        "openai": "Unknown parameter: 'messages[1].{}'.",
+    },
+)
+@cases(
+    ("provider", "field"),
+    {
+        "reasoning_content": (UNKNOWN_CHAT, "reasoning_content"),
+        "reasoning": (VLLM, "reasoning"),
+        "details": (OPENROUTER, "reasoning_details"),
+        "blocks": (LITELLM_CLAUDE, "thinking_blocks"),
+    },
+)
+def test_an_unknown_state_field_is_left_out_of_one_retry(thread, provider, field, wording):
+    thread.play(provider, *LOOP)
+    rejected = thread.prepare(provider, *LOOP)
+    assert field in rejected.items[1]
+    assert thread.recover(rejected, error(wording.format(field)), 400) == "retry"
+    assert field not in thread.prepare(provider, *LOOP).items[1]
+
+
 INCURABLE = {
     "compaction": (OPENAI, "The encrypted content for item cmp_0123abcd could not be verified."),
     "compaction_blob": (XAI, "Could not decode the compaction blob."),
@@ -294,6 +320,8 @@ def test_a_request_that_held_no_state_cannot_be_cured_of_it(thread, provider):
         "written_by_the_model": (200, OPENAI.response(answer(2, BAD_CIPHERTEXT))),
         "another_array": (400, "Invalid 'tools': Expected an array with maximum length 0."),
         "something_else_missing": (400, "Tool look_up is missing a description."),
+        "tls": (502, "The upstream's certificate could not be verified."),
+        "echoed": (400, f"{EXTRA_INPUT}, field: 'user', value: '{BAD_CIPHERTEXT}'"),
         "html": (502, b"<html>Bad gateway</html>"),
         "binary": (500, b"\x1f\x8b\xff\x00"),
         "empty": (400, b""),
@@ -309,7 +337,7 @@ def test_an_unrelated_error_changes_nothing(thread, status, body):
 
 @on_each_signer
 @either("keep")
-def test_a_mark_covers_earlier_turns_and_later_ones_replay(thread, provider, keep):
+def test_a_quarantine_covers_earlier_turns_and_later_ones_replay(thread, provider, keep):
     def prepare(*history):
         return thread.prepare(provider, *history, keep_unknown_state=keep)
 
@@ -326,7 +354,7 @@ def test_a_mark_covers_earlier_turns_and_later_ones_replay(thread, provider, kee
     assert prepare(*LOOP, second, result(call(2))).outcomes == [fell, fell]
 
 
-def test_a_mark_covers_a_turn_whose_capture_came_late(thread):
+def test_a_quarantine_covers_a_turn_whose_capture_came_late(thread):
     receipt = thread.prepare(CLAUDE, "Go.").receipt
     rejected = thread.prepare(CLAUDE, *LOOP, keep_unknown_state=True)
     assert thread.recover(rejected, BAD_SIGNATURE) == "retry"
@@ -334,7 +362,7 @@ def test_a_mark_covers_a_turn_whose_capture_came_late(thread):
     assert thread.prepare(CLAUDE, *LOOP).outcomes == ["dropped: quarantined"]
 
 
-def test_a_late_mark_spares_turns_that_were_prepared_after_the_rejected_request(thread):
+def test_a_late_quarantine_spares_turns_that_were_prepared_after_the_rejected_request(thread):
     thread.play(CLAUDE, *LOOP)
     rejected = thread.prepare(CLAUDE, *LOOP)
     thread.step(CLAUDE, LOOP, answer(2))
@@ -343,7 +371,7 @@ def test_a_late_mark_spares_turns_that_were_prepared_after_the_rejected_request(
     assert prepared.outcomes == ["dropped: quarantined", RESTORED]
 
 
-def test_a_mark_covers_turns_captured_without_receipts(thread):
+def test_a_quarantine_covers_turns_captured_without_receipts(thread):
     thread.play(CLAUDE, *LOOP, receipts=False)
     assert thread.recover(thread.prepare(CLAUDE, *LOOP), BAD_SIGNATURE) == "retry"
     thread.capture(CLAUDE, answer(2))
@@ -351,7 +379,7 @@ def test_a_mark_covers_turns_captured_without_receipts(thread):
     assert prepared.outcomes == ["dropped: quarantined", RESTORED]
 
 
-def test_a_mark_is_for_one_issuer(thread):
+def test_a_quarantine_is_for_one_issuer(thread):
     thread.play(OPENAI, *LOOP)
     wrong = thread.prepare(AZURE, "Go.", answer(2), "Next.", keep_unknown_state=True)
     assert thread.recover(wrong, BAD_CIPHERTEXT) == "retry"
@@ -359,7 +387,7 @@ def test_a_mark_is_for_one_issuer(thread):
     assert prepared.outcomes == [RESTORED, "kept: unknown_state"]
 
 
-def test_a_mark_leaves_unknown_state_alone_if_none_was_sent(thread):
+def test_a_quarantine_leaves_unknown_state_alone_if_none_was_sent(thread):
     thread.play(CLAUDE, *LOOP)
     assert thread.recover(thread.prepare(CLAUDE, *LOOP), BAD_SIGNATURE) == "retry"
     prepared = thread.prepare(CLAUDE, *LOOP, answer(2), "Next.", keep_unknown_state=True)

@@ -57,6 +57,13 @@ def test_a_call_turn_in_responses_opens_with_a_placeholder(thread):
     assert prepared.repairs == ["placeholder"]
 
 
+def test_empty_reasoning_in_responses_gets_a_placeholder(thread):
+    thread.play(DEEPSEEK_RESPONSES, "Go.", answer(1, call(1)).but(thought=""))
+    prepared = thread.prepare(DEEPSEEK_RESPONSES, "Go.", answer(1, call(1)).bare, result(call(1)))
+    assert prepared.items[1]["content"] == [{"type": "reasoning_text", "text": " "}]
+    assert thread.prepare_body(DEEPSEEK_RESPONSES, prepared.body).body == prepared.body
+
+
 @either("captured")
 def test_reasoning_that_follows_its_call_is_moved_before_it(thread, captured):
     reasoning, made = DEEPSEEK_RESPONSES.turn(answer(1, call(1)))

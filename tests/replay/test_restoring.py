@@ -348,3 +348,28 @@ def test_images_without_ids_are_told_apart_by_their_content(thread):
         thread.step(GEMINI, ["Draw."], GEMINI.chunk([signed], finishReason="STOP"))
     prepared = thread.prepare(GEMINI, "Draw.", {"role": "model", "parts": images[1:]}, "Again.")
     assert prepared.items[1]["parts"] == [images[1] | {"thoughtSignature": blob(2)}]
+
+
+@cases(
+    "public",
+    {
+        "refusal": {"refusal": "I will not."},
+        "audio": {"audio": {"id": "audio_1"}},
+        "function_call": {"function_call": {"name": "look_up", "arguments": "{}"}},
+    },
+)
+def test_a_chat_answer_without_content_or_tool_calls(thread, public):
+    message = {"role": "assistant", "content": None} | public
+    whole = message | {"reasoning_content": "Private."}
+    thread.step(DEEPSEEK, ["Go."], {"choices": [{"message": whole}]})
+    assert thread.prepare(DEEPSEEK, "Go.", message, "Next.").is_("Go.", whole, "Next.")
+
+
+def test_a_signature_on_a_part_of_whitespace(thread):
+    def message(*parts):
+        return {"role": "model", "parts": [{"text": "Done."}, *parts]}
+
+    signed = message({"text": "\n", "thoughtSignature": answer(1).blob})
+    thread.step(GEMINI, ["Go."], {"candidates": [{"content": signed}]})
+    prepared = thread.prepare(GEMINI, "Go.", message({"text": "\n"}), "Next.")
+    assert (prepared.spoken, prepared.count(answer(1).blob)) == ("Done.\n", 1)

@@ -114,3 +114,9 @@ def test_bad_candidates_are_named(thread, candidates, field):
     with refused("INVALID_FIELD") as caught:
         route(thread, OPENAI, LOOP, candidates)
     assert field in caught.value.details()
+
+
+def test_a_call_that_was_never_captured_is_not_pinned_to_the_turn_before_it(thread):
+    thread.play(OPENAI, "Go.", answer(1))
+    history = bare("Go.", answer(1), answer(2, call(2)), result(call(2)))
+    assert not route(thread, OPENAI, history, [AZURE, OPENAI]).HasField("pinned")

@@ -19,6 +19,7 @@ from replaystate.wires.base import Answer
 from replaystate.wires.content import compaction_digests
 from replaystate.wires.errors import BadInput
 from replaystate.wires.exact_json import dump, parse_object
+from replaystate.wires.fields import without_state_in_extras
 from replaystate.wires.ignored import ignored_reasoning
 from replaystate.wires.message import Kind, Message, think_sections
 from replaystate.wires.piece import reasoning_of
@@ -68,7 +69,8 @@ def capture(
             for piece in (*message.pieces, *message.fillers):
                 check_state(piece)
         reissued = [digests.of_opaque(blob) for blob in wire.reissued(payloads)] if payloads else []
-        public = answer.rebuild([wire.write(message, [])[0] for message in messages])
+        choices = [wire.write(message, [])[0] for message in messages]
+        public = without_state_in_extras(answer.rebuild(choices))
         stream = [dump(event) for event in wire.stream(public)] if return_events else []
     except BadInput as error:
         raise error.within(source, payloads or whole) from None

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import msgspec
 
 from replaystate.wires.errors import BadInput
-from replaystate.wires.spellings import MAX_MODEL_LENGTH, model_in_url
+from replaystate.wires.spellings import MAX_MODEL_LENGTH, deployment_in_url, model_in_url
 
 
 class Target(NamedTuple):
@@ -27,11 +27,13 @@ class Origin(msgspec.Struct, array_like=True, frozen=True, cache_hash=True, gc=F
 
 
 def with_model(target: Target, otherwise: object) -> Target:
-    """Where the caller named no model, the URL does, or else the body or the receipt."""
+    """Where the caller named no model, the URL does, or the body or receipt, or a deployment."""
     if target.model.strip():
         return target
     if named := model_in_url(target.url):
         return target._replace(model=named)
-    if not isinstance(otherwise, str) or not otherwise.strip():
-        raise BadInput("target.model", "must be set, since neither the URL nor the body names one")
-    return target._replace(model=otherwise[-MAX_MODEL_LENGTH:])
+    if isinstance(otherwise, str) and otherwise.strip():
+        return target._replace(model=otherwise[-MAX_MODEL_LENGTH:])
+    if deployment := deployment_in_url(target.url):
+        return target._replace(model=deployment)
+    raise BadInput("target.model", "must be set, since neither the URL nor the body names one")

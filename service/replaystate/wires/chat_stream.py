@@ -18,6 +18,7 @@ _GROWING = frozenset(
 )
 _GROWING_IN_ENTRIES = frozenset({"text", "summary", "thinking", "signature"})
 _ENTRY_LISTS = ("reasoning_details", "thinking_blocks")
+_CHUNK_ENTRIES = {"text": "", "thinking": "thinking", "reasoning": "summary"}  # Those that grow.
 _CHUNK_FIELDS = ("delta", "text", "token_id", "channel")  # Of one chunk, not of the answer.
 
 
@@ -81,25 +82,26 @@ class _Choice:
         fragments.absorb(call, without(fragment, "index"), _GROWING)
 
     def _add_chunks(self, delta: Object) -> None:
-        """Mistral's content alternates between a string and a list of chunks."""
+        """Mistral's and Databricks' content alternates between a string and a list of chunks."""
         if earlier := fragments.finish(self._message["content"]):
             self._chunks.append({"type": "text", "text": earlier})
             self._message["content"] = None
         content = delta.get("content")
         chunks = [{"type": "text", "text": content}] if type(content) is str else None
         for chunk in chunks or objects_at(delta, "content"):
-            kind, last = chunk.get("type"), self._chunks[-1] if self._chunks else {}
-            if kind not in ("text", "thinking") or kind != last.get("type"):
+            kind, last = text_at(chunk, "type"), self._chunks[-1] if self._chunks else {}
+            if kind not in _CHUNK_ENTRIES or kind != last.get("type"):
                 if kind == "text" and not chunk.get("text"):
                     continue
                 last = {}
                 self._chunks.append(last)
-            if type(chunk.get("thinking")) is list:
-                if type(last.get("thinking")) is not list:
-                    last["thinking"] = []
-                for entry in objects_at(chunk, "thinking"):
-                    _add_entry(last["thinking"], entry)
-                chunk = without(chunk, "thinking")
+            key = _CHUNK_ENTRIES.get(kind, "")
+            if type(chunk.get(key)) is list:
+                if type(last.get(key)) is not list:
+                    last[key] = []
+                for entry in objects_at(chunk, key):
+                    _add_entry(last[key], entry)
+                chunk = without(chunk, key)
             fragments.absorb(last, chunk, frozenset({"text"}))
 
     def finish(self) -> Object:
@@ -119,7 +121,10 @@ def _add_entry(entries: list[Object], fragment: Object) -> None:
     same = all(fragment.get(key) in (None, last.get(key)) for key in ("type", "index"))
     has_words = any(fragment.get(key) for key in ("text", "summary", "thinking"))
     signature = last.get("signature")
-    is_closed = type(signature) is fragments.Text and any(signature[-1:]) and has_words
+    so_far = signature[-1] if type(signature) is fragments.Text else ""
+    # Nothing follows base64's padding, so what comes then is another signature.
+    is_another = so_far.endswith("=") and text_at(fragment, "signature").strip("=")
+    is_closed = so_far and (has_words or is_another)
     if not (last and is_text and same) or is_closed:
         last = {}
         entries.append(last)

@@ -1,10 +1,14 @@
 """Finds a provider's own words in an error body."""
 
+import re
+
 from replaystate.wires.errors import BadInput
 from replaystate.wires.exact_json import Json, parse
 
 _READ_LIMIT = 1 << 20  # Gateways put the cause first, and an echo of the request after it.
 _ECHOES = frozenset({"input", "messages", "contents", "request", "failed_generation"})
+_ECHO_IN_TEXT = re.compile(r", (?:value: |input_value=).*")
+_NAMES_STATE = re.compile(r"(?i)encrypted|signature|thinking|reasoning|compaction|\brs_")
 _ERROR_FIELDS = ("error", "stop_details", "incomplete_details")
 
 
@@ -17,9 +21,13 @@ def error_text(body: bytes, *, succeeded: bool) -> str:
     return "\n".join(_strings(error, counts=not succeeded))[:_READ_LIMIT]
 
 
+def names_state(text: str) -> bool:
+    return _NAMES_STATE.search(text) is not None
+
+
 def _strings(value: Json, *, counts: bool) -> list[str]:
     if type(value) is str:
-        return [value] if counts else []
+        return [_ECHO_IN_TEXT.sub("", value)] if counts else []
     found = []
     if type(value) is list:
         for entry in value:

@@ -1,11 +1,16 @@
 """Takes state out of the fields of a message or a part, however nested, and puts it back."""
 
+from collections.abc import Callable
+
 from replaystate.wires.access import without
 from replaystate.wires.exact_json import Json, Object
-from replaystate.wires.state import LIST_FIELDS, TEXT_FIELDS
+from replaystate.wires.state import LIST_FIELDS, TEXT_FIELDS, block_shape
 
+Taken = list[tuple[tuple[str, ...], Json]]
+
+_EXTRAS = "provider_specific_fields"
 _NESTING_FIELDS = (
-    "provider_specific_fields",
+    _EXTRAS,
     "extra_content",
     "function",
     "functionCall",
@@ -15,29 +20,57 @@ _NESTING_LISTS = ("images", "server_side_tool_invocations")
 _FIELDS = frozenset((*TEXT_FIELDS, *LIST_FIELDS, *_NESTING_FIELDS, *_NESTING_LISTS))
 
 
-def take_fields(node: Object) -> tuple[Object, list[tuple[tuple[str, ...], Json]]]:
-    """Split a message or a part into what is public, and its state fields by path."""
-    if _FIELDS.isdisjoint(node):
+def take_fields(node: Object, *, is_extras: bool = False) -> tuple[Object, Taken]:
+    """Split a message or a part into what is public, and its state fields by path.
+
+    LiteLLM's extras hold copies of what the provider sent under ever new names, so there a field
+    is also known by its value.
+    """
+    if _FIELDS.isdisjoint(node) and not is_extras:
         return node, []
     public: Object = {}
-    taken: list[tuple[tuple[str, ...], Json]] = []
+    taken: Taken = []
     for key, value in node.items():
-        rest, found = _split_field(key, value) if key in _FIELDS else (value, [])
+        if key in _FIELDS:
+            rest, found = _split_field(key, value)
+        else:
+            rest, found = _split_copy(key, value) if is_extras else (value, [])
         taken += [((key, *path), state) for path, state in found]
         if rest or not found:
             public[key] = rest
     return (public if taken else node), taken
 
 
-def _split_field(key: str, value: Json) -> tuple[Json, list[tuple[tuple[str, ...], Json]]]:
+def without_state_in_extras(response: Object) -> Object:
+    """LiteLLM repeats an answer's state beside its items."""
+    extras = response.get(_EXTRAS)
+    if type(extras) is not dict:
+        return response
+    return response | {_EXTRAS: take_fields(extras, is_extras=True)[0]}
+
+
+def _split_copy(key: str, value: Json) -> tuple[Json, Taken]:
+    if type(value) is list:
+        return _split_list(value, lambda entry: type(entry) is not dict or not block_shape(entry))
+    is_state = type(value) is dict and (block_shape(value) or block_shape({key: value}))
+    return (None, [((), value)]) if is_state else (value, [])
+
+
+def _split_list(entries: list[Json], is_public: Callable[[Json], bool]) -> tuple[Json, Taken]:
+    """The state is the whole list, so that it returns in its order."""
+    public = list(filter(is_public, entries))
+    return public, [] if len(public) == len(entries) else [((), entries)]
+
+
+def _is_tool_run(detail: Json) -> bool:
+    return type(detail) is dict and detail.get("type") == "reasoning.server_tool_call"
+
+
+def _split_field(key: str, value: Json) -> tuple[Json, Taken]:
     if value is None:
         return None, []
     if key == "reasoning_details" and type(value) is list and value:
-        # These entries record a tool run, so they are conversation.
-        runs = [
-            e for e in value if type(e) is dict and e.get("type") == "reasoning.server_tool_call"
-        ]
-        return runs, [] if len(runs) == len(value) else [((), value)]
+        return _split_list(value, _is_tool_run)
     if key in _NESTING_LISTS:
         if type(value) is not list:
             return value, []
@@ -49,7 +82,7 @@ def _split_field(key: str, value: Json) -> tuple[Json, list[tuple[tuple[str, ...
     if type(value) is not dict:
         return value, []
     if key != "extra_content":
-        return take_fields(value)
+        return take_fields(value, is_extras=key == _EXTRAS)
     signed = [name for name, v in value.items() if type(v) is dict and "thought_signature" in v]
     return without(value, *signed), [((name,), value[name]) for name in signed]
 

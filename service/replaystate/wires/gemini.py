@@ -43,6 +43,11 @@ class Gemini(Wire):
         system = fields.get(spelled(fields, "systemInstruction", "system_instruction"))
         return Preamble(system, tuple(_one_or_many(fields, "tools")))
 
+    def is_assistant(self, item: Object) -> bool:
+        """Vertex takes a role in any case, and its examples write `USER`."""
+        role = text_at(item, "role")
+        return super().is_assistant(item if role.islower() else {"role": role.lower()})
+
     def blocks(self, item: Object) -> list[Object]:
         if "content" in item:
             raise self.foreign("content")

@@ -13,7 +13,13 @@ from replaystate.wires.gateways import pinned_upstreams, upstream_of
 from replaystate.wires.message import Kind, Message, Part
 from replaystate.wires.piece import Holder, Piece
 from replaystate.wires.reading import MessageReader
-from replaystate.wires.state import block_shape, opaque_values
+from replaystate.wires.state import (
+    ID_SEPARATOR,
+    block_shape,
+    opaque_values,
+    public_id,
+    readable_values,
+)
 
 _PLACEHOLDER = Piece.of(
     Holder.BLOCK,
@@ -22,6 +28,8 @@ _PLACEHOLDER = Piece.of(
 )
 _CIPHERTEXT = "reasoning.encrypted_content"
 _CALLS = frozenset({"function_call", "custom_tool_call"})
+# The client runs these. A `shell_call` may run on either side, and counts as hosted.
+_BUILT_IN_CALLS = frozenset({"computer_call", "local_shell_call", "apply_patch_call"})
 _ID_OPTIONAL = _CALLS | {
     "",
     "message",
@@ -44,7 +52,7 @@ class OpenAIResponses(Wire):
     name = "openai_responses"
     history_field = "input"
     roles = frozenset({"system", "developer", "user", "assistant"})
-    shapes = frozenset({"reasoning_item", "reasoning_text_item", "reference"})
+    shapes = frozenset({"reasoning_item", "reasoning_text_item", "reference", "call_id"})
     has_messages = False
     has_item_ids = True
 
@@ -103,6 +111,9 @@ class OpenAIResponses(Wire):
                 if not public:
                     return
                 block = block | {"content": public}
+        elif ID_SEPARATOR in (item_id := text_at(block, "id")) and public_id(item_id) != item_id:
+            # LiteLLM makes the item's id from the call's, signature and all.
+            block, reader.message.edited = block | {"id": public_id(item_id)}, True
         super().read_block(reader, block)
 
     def part(self, block: Object) -> Part:
@@ -121,6 +132,8 @@ class OpenAIResponses(Wire):
             arguments = block.get("arguments", block.get("input"))
             call_id, name = text_at(block, "call_id"), text_at(block, "name")
             return Part.of_call(block, call_id, name, arguments, item_id)
+        if kind in _BUILT_IN_CALLS:
+            return Part.of_call(block, text_at(block, "call_id"), kind, _action(block), item_id)
         if _is_reference(block):
             return Part(Kind.REFERENCE, block, item_id=item_id)
         if kind in ("compaction", "compaction_summary"):
@@ -161,8 +174,9 @@ class OpenAIResponses(Wire):
         return ("call_id",)
 
     def placeholder(self, message: Message, pieces: list[Piece]) -> Piece | None:
-        if _PLACEHOLDER.path in [piece.path for piece in pieces]:
-            return None
+        for piece in pieces:
+            if piece.path == _PLACEHOLDER.path and readable_values(piece.parse()):
+                return None
         return _PLACEHOLDER if message.calls else None
 
     def compose(self, shell: Object, blocks: list[tuple[Kind | None, Block]]) -> list[Json]:
@@ -231,6 +245,13 @@ class OpenAIResponses(Wire):
             {"type": "function_call"} | call,
             {"type": "function_call_output", "call_id": call_id, "output": result},
         ]
+
+
+def _action(call: Object) -> list[Json]:
+    """What a built-in call asks for, without the empty fields that SDKs add and drop."""
+    one = object_at(call, "action") or object_at(call, "operation")
+    steps = objects_at(call, "actions") or [one]
+    return [{key: v for key, v in step.items() if v not in (None, [], {})} for step in steps]
 
 
 def _is_reference(item: Object) -> bool:

@@ -23,7 +23,13 @@ _OPAQUE_FIELDS = (
 )
 _READABLE_FIELDS = ("reasoning", "reasoning_content", "reasoning_text")
 TEXT_FIELDS = (*_OPAQUE_FIELDS, *_READABLE_FIELDS)
-LIST_FIELDS = ("reasoning_details", "thinking_blocks", "reasoning_items", "thought_signatures")
+LIST_FIELDS = (
+    "reasoning_details",
+    "thinking_blocks",
+    "reasoning_items",
+    "reasoningContentBlocks",
+    "thought_signatures",
+)
 # The keys of the values inside state.
 OPAQUE_KEYS = frozenset(
     {
@@ -61,7 +67,7 @@ def block_shape(block: Object) -> str | None:
     if type(kind) is str and kind in _BLOCK_TYPES:
         return "thinking_chunk" if type(block.get("thinking")) is list else kind
     if block.get("thought") is True:
-        return "thought"
+        return None if block.get("functionCall") or block.get("function_call") else "thought"
     if "reasoningContent" in block:
         content = block["reasoningContent"]
         if type(content) is dict and "redactedContent" in content:

@@ -10,6 +10,7 @@ from replaystate.replay.deciding.decision import Decision
 from replaystate.replay.deciding.destination import Destination
 from replaystate.replay.deciding.unknown import decide_unknown
 from replaystate.replay.matching.index import Lookup
+from replaystate.replay.matching.joined import owners_if_joined
 from replaystate.replay.matching.sighting import Fit, Match
 from replaystate.replay.outcomes import Action, Reason
 from replaystate.replay.records import Turn
@@ -81,11 +82,20 @@ def decide(
     turn = match.stateful_turn
     if turn is None:
         return decide_unknown(match, to, lookup)
+    if match.fit is Fit.CHANGED and _stays_joined(message, to, lookup):
+        return Decision(Action.KEPT, Reason.CARRIER_CHANGED, message.pieces)
     case = Case(turn, match.fit, message, to, binding)
     for reason, is_closed in GATES:
         if is_closed(case):
             return _fall_back(case, reason)
     return _restore(case)
+
+
+def _stays_joined(message: Message, to: Destination, lookup: Lookup) -> bool:
+    """Joined answers are sent as they came where each could be, or a hook would do them harm."""
+    owners = owners_if_joined(message, lookup) if to.options.keep_unknown_state else []
+    cases = [Case(turn, Fit.EXACT, message, to, None) for turn in dict.fromkeys(owners)]
+    return bool(cases) and not any(is_closed(case) for case in cases for _, is_closed in GATES)
 
 
 def _fall_back(case: Case, reason: Reason) -> Decision:

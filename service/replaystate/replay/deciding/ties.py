@@ -31,7 +31,10 @@ def lacks_blob(to: Destination, message: Message, turn: Turn | None) -> bool:
     """Whether the target needs ciphertext that is missing, and cannot look it up by id."""
     if not to.profile.needs_blob:
         return False
-    summaries = [p for p in (turn or message).pieces if not p.opaque and p.is_summary]
+    pieces = (turn or message).pieces
+    summaries = [piece for piece in pieces if not piece.opaque and piece.is_summary]
+    if summaries and len(summaries) < len(pieces):  # One that was cut short is not sent anyway.
+        summaries = [p for p in summaries if p.follower or p.holder is not Holder.BLOCK]
     return bool(summaries) and not (
         (turn is None or turn.stored)
         and not to.terms.stateless

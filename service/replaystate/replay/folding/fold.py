@@ -39,7 +39,7 @@ class Progress(Struct, gc=False):
     sent: int = 0
     restored_bytes: int = 0
     call_ids: dict[str, str] = {}  # Of the last run, as they are sent.
-    speaker: Turn | None = None  # The captured turn in the last run.
+    speaker: Turn | None = None  # The captured turn that ended the last run.
     answered: list[str] = []  # The calls whose results came last.
 
     def begin_run(self) -> None:
@@ -123,10 +123,10 @@ class Fold:
     def _turn(self, found: Found) -> list[Json]:
         progress, match, index = self.progress, found.match, found.items[0].index
         rendered = render(found, self.to, self.lookup, progress.binding)
-        if match.turn:
+        if match.turn or match.seen.calls:
             progress.speaker = match.turn
-            if match.fit is Fit.EXACT:
-                progress.tally.reach_matched_turn()
+        if match.fit is Fit.EXACT:
+            progress.tally.reach_matched_turn()
         was_missing = match.stateful_turn is not None and not match.seen.message.pieces
         for action, reason in rendered.outcomes:
             self._note(Outcome(action, reason, index, False, was_missing))
