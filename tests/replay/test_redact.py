@@ -40,6 +40,11 @@ def test_every_opaque_value_is_replaced_and_nothing_else(redact, provider):
         "snake_case": {"function_call": {"name": "f"}, "thought_signature": blob(1)},
         "id_in_anthropic": {"type": "tool_result", "tool_use_id": f"call_1__thought__{blob(1)}"},
         "id_in_responses": {"type": "function_call", "call_id": f"call_1__thought__{blob(1)}"},
+        "id_as_a_key": {f"call_1__thought__{blob(1)}": "Done."},
+        "interactions": {"type": "thought", "signature": blob(1)},
+        "langchain": {"type": "text", "text": "Hi.", "extras": {"signature": blob(1)}},
+        "ai_sdk": {"providerOptions": {"a": {"redactedData": blob(1)}}},
+        "ai_sdk_on_openai": {"providerOptions": {"a": {"reasoningEncryptedContent": blob(1)}}},
         "escaped_key": b'{"thought\\u0053ignature": "%s"}' % blob(1).encode(),
         "a_list_of_events": CLAUDE.events(FIRST),
         "json_inside_a_sentence": {

@@ -5,6 +5,8 @@ import re
 from replaystate.wires.exact_json import Json, Object, dump, parse, parse_nested
 from replaystate.wires.state import ID_SEPARATOR, OPAQUE_KEYS, REDACTED
 
+# With the Vercel AI SDK's names for state.
+_REDACTED_KEYS = OPAQUE_KEYS | {"redactedData", "reasoningEncryptedContent"}
 # `data` and `signature` are everyday keys, and state only in these places.
 _EVERYDAY_KEYS = frozenset({"data", "signature"})
 _STATE_TYPES = ("thinking", "redacted_thinking", "signature_delta", "reasoning", "compaction")
@@ -19,9 +21,10 @@ _STATE_PARENTS = frozenset(
 )
 _TYPES_WITH_DATA = ("redacted_thinking", "reasoning.encrypted")
 _MAX_NESTED_STRINGS = 3
+_ENCODED = re.compile(r"[\w+/=-]{24,}")
 
 # In text, keys also come as Go spells them: `ThoughtSignature`, `ReasoningOpaque`.
-_KEYS = "|".join(sorted(key.replace("_", "[ _]?") for key in OPAQUE_KEYS - {"data"}))
+_KEYS = "|".join(sorted(key.replace("_", "[ _]?") for key in _REDACTED_KEYS - {"data"}))
 _IS = r"""\\*["']?\s{0,8}[:=]\s{0,8}"""
 _BASE64 = r"(?:[\w+/=.:;-]|\\+/|\\+u00[23][bdBD]){16,}"
 
@@ -85,12 +88,9 @@ def _redact(value: Json, parent: str, nesting: int) -> Json:
     if type(value) is dict:
         redacted = {}
         for key, child in value.items():
-            is_opaque = (
-                key in OPAQUE_KEYS
-                and type(child) is not dict
-                and (key not in _EVERYDAY_KEYS or _is_state(value, parent))
-            )
-            redacted[key] = _blank(child) if is_opaque else _redact(child, key, nesting)
+            name = redact_text(key) if ID_SEPARATOR in key else key
+            is_opaque = key in _REDACTED_KEYS and _is_opaque(value, key, parent)
+            redacted[name] = _blank(child) if is_opaque else _redact(child, key, nesting)
         return redacted
     if type(value) is list:
         entries = []
@@ -105,6 +105,15 @@ def _redact(value: Json, parent: str, nesting: int) -> Json:
             cleaned = dump(_redact(inner, parent, nesting - 1))
             return value if cleaned == dump(inner) else cleaned.decode()
     return redact_text(value)
+
+
+def _is_opaque(node: Object, key: str, parent: str) -> bool:
+    value = node[key]
+    if type(value) is dict or key not in _EVERYDAY_KEYS:
+        return type(value) is not dict
+    # Frameworks keep signatures in shapes of their own.
+    is_signature = key == "signature" and type(value) is str and _ENCODED.fullmatch(value)
+    return bool(is_signature and not _WORDS.fullmatch(value)) or _is_state(node, parent)
 
 
 def _is_state(node: Object, parent: str) -> bool:
