@@ -19,6 +19,7 @@ from tests.replay.support import (
 from tests.support.conversations import (
     AZURE,
     BEDROCK_CLAUDE,
+    BINDING_CLAUDE,
     CLAUDE,
     DEEPSEEK,
     DEEPSEEK_RESPONSES,
@@ -241,6 +242,36 @@ def test_joined_answers_keep_their_state_only_under_a_hook_at_their_issuer(threa
         thread.prepare(provider, *edited, keep_unknown_state=True),
     ):
         assert (prepared.count(first.blob), prepared.count(second.blob)) == (0, 0)
+
+
+@cases("texts", {"first": (0,), "second": (1,), "both": (0, 1)})
+def test_joined_answers_of_hosted_blocks_are_kept_only_as_they_were(thread, texts):
+    def kept(content, question="Go."):
+        history = (question, {"role": "assistant", "content": content}, "Next.")
+        prepared = thread.prepare(BINDING_CLAUDE, *history, keep_unknown_state=True)
+        return prepared.items[1]["content"] == content
+
+    contents, history = [], ["Go."]
+    for number in (0, 1):
+        thinking, text = CLAUDE.message(answer(number))["content"]
+        search = {"type": "server_tool_use", "id": f"srvtoolu_{number}", "name": "web_search"}
+        contents.append([thinking, *[text] * (number in texts), search])
+        thread.step(BINDING_CLAUDE, history, {"content": contents[-1]})
+        history.append({"role": "assistant", "content": contents[-1]})
+    first, second = contents
+    assert kept(first + second)
+    assert not kept(first + second, "Another question.")
+    assert not kept(second + first)
+    assert not kept([first[0] | {"thinking": "Reworded."}, *first[1:], *second])
+
+
+def test_text_added_before_a_call_is_demoted_only_once(thread):
+    made = answer(1, call(1))
+    thread.play(OPENAI, "Go.", made)
+    reasoning, called = OPENAI.turn(made)
+    added = {"role": "assistant", "content": "Added."}
+    prepared = thread.prepare(OPENAI, "Go.", reasoning, added, called, result(call(1)))
+    assert thread.prepare_body(OPENAI, prepared.body).body == prepared.body
 
 
 def test_thinking_that_was_cut_short_does_not_cost_the_signed_thinking_before_it(thread):

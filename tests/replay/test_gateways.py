@@ -33,13 +33,26 @@ EXTRAS = {
 def test_a_copy_among_litellms_extras_is_state(thread, extras, public):
     provider, response = LITELLM_CLAUDE, LITELLM_CLAUDE.response(FIRST)
     message = response["choices"][0]["message"]
-    message["provider_specific_fields"] = response["provider_specific_fields"] = extras
+    for holder in (response, response["choices"][0], message):
+        holder["provider_specific_fields"] = extras
     captured = thread.step(provider, ["Go."], response)
     assert FIRST.blob.encode() not in captured.response
     [choice] = json.loads(captured.response)["choices"]
     assert choice["message"].get("provider_specific_fields", {}) == public
     assert thread.prepare(provider, "Go.", choice["message"], LOOP[2]).items[1] == message
     assert FIRST.blob not in thread.prepare(provider.but(account="other"), "Go.", message, LOOP[2])
+
+
+@either("captured")
+def test_geminis_signature_on_a_tool_use_block(thread, captured):
+    provider = CLAUDE.but(url=LITELLM_CLAUDE.url, model="gemini-3-pro")
+    message = provider.message(answer(1, call(1)).bare)
+    message["content"][0]["provider_specific_fields"] = {"signature": FIRST.blob}
+    history = ("Go.", message, LOOP[2])
+    if captured:
+        assert FIRST.blob.encode() not in thread.step(provider, ["Go."], message).response
+    assert thread.prepare(provider, *history, keep_unknown_state=True).is_(*history)
+    assert FIRST.blob not in thread.prepare(CLAUDE, *history, keep_unknown_state=True)
 
 
 @either("captured")
@@ -123,10 +136,11 @@ DATABRICKS = "https://a.cloud.databricks.com/serving-endpoints"
     },
 )
 def test_a_deployment_names_the_model_if_nothing_else_does(thread, base, path):
-    thread.play(DEEPSEEK.but(url=base, model="deepseek-v4"), *LOOP)
     unnamed = DEEPSEEK.but(url=base + path, model="")
+    thread.capture(unnamed, DEEPSEEK.response(FIRST) | {"model": "house-2026"})
     body = unnamed.request(*bare(*LOOP)) | {"model": None}
     assert thread.prepare_body(unnamed, body).outcomes == [RESTORED]
+    assert thread.prepare(DEEPSEEK.but(url=base, model="deepseek-v4"), *bare(*LOOP)).is_(*LOOP)
 
 
 @cases(

@@ -253,6 +253,7 @@ def test_each_providers_own_error_shape_is_read(thread, provider, status, body):
     {
         "unsupported": "'messages.1' : property '{}' is unsupported",
         "fireworks": EXTRA_INPUT + ", field: 'messages[1].{}', value: 'It could not be verified.'",
+        "second": f"{EXTRA_INPUT}, field: 'a', value: 1; {EXTRA_INPUT}: 'messages[1].{{}}'",
         "pydantic": "messages.1.{}: " + EXTRA_INPUT,
         "openai": "Unknown parameter: 'messages[1].{}'.",
     },
@@ -322,6 +323,8 @@ def test_a_request_that_held_no_state_cannot_be_cured_of_it(thread, provider):
         "something_else_missing": (400, "Tool look_up is missing a description."),
         "tls": (502, "The upstream's certificate could not be verified."),
         "echoed": (400, f"{EXTRA_INPUT}, field: 'user', value: '{BAD_CIPHERTEXT}'"),
+        "echoed_messages": (400, f"Unknown parameter: 'top_k'. Got {OPENROUTER.items(FIRST)}"),
+        "the_requests_own_parameter": (400, f"body.reasoning: {EXTRA_INPUT}"),
         "html": (502, b"<html>Bad gateway</html>"),
         "binary": (500, b"\x1f\x8b\xff\x00"),
         "empty": (400, b""),

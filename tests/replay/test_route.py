@@ -120,3 +120,11 @@ def test_a_call_that_was_never_captured_is_not_pinned_to_the_turn_before_it(thre
     thread.play(OPENAI, "Go.", answer(1))
     history = bare("Go.", answer(1), answer(2, call(2)), result(call(2)))
     assert not route(thread, OPENAI, history, [AZURE, OPENAI]).HasField("pinned")
+
+
+def test_a_late_result_is_pinned_to_the_target_that_made_its_call(thread):
+    first, second = answer(1, call(1)), answer(2, call(2))
+    thread.step(OPENAI, ["Go."], first)
+    thread.step(AZURE, ["Go.", first, "Meanwhile."], second)
+    history = bare("Go.", first, "Meanwhile.", second, result(call(2)), result(call(1)))
+    assert route(thread, OPENAI, history, [AZURE, OPENAI]).pinned == 1

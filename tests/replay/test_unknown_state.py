@@ -111,3 +111,26 @@ def test_state_in_a_users_message_goes_and_the_message_stays(thread, provider, o
     prepared = thread.prepare_body(provider, request(*given))
     assert prepared.body == request(one, two)
     assert prepared.outcomes == ["stripped: unknown_state"]
+
+
+SIGNED_CONTENT = {"extra_content": {"google": {"thought_signature": FIRST.blob}}}
+
+
+@cases(
+    "provider, own, copied",
+    {
+        "details": (OPENROUTER, "Go.", {"reasoning_details": [{"data": FIRST.blob}]}),
+        "on_a_result": (GEMINI_CHAT, LOOP[2], SIGNED_CONTENT),
+        "on_an_output": (OPENAI, LOOP[2], {"provider_specific_fields": {"signature": FIRST.blob}}),
+        "rejected_field": (GROQ, "Go.", {"reasoning_content": ""}),
+    },
+)
+def test_state_that_a_client_copied_onto_its_own_item_goes(thread, provider, own, copied):
+    [item] = provider.items(own)
+    assert thread.prepare(provider, item | copied, keep_unknown_state=True).items == [item]
+
+
+def test_a_parameter_or_a_result_that_looks_like_state_stays(thread):
+    update = {"type": "configuration_update", "reasoning": {"effort": "high"}}
+    output = {"type": "function_call_output", "call_id": "a", "output": [SIGNED_CONTENT]}
+    assert thread.prepare(OPENAI, update, output).items == [update, output]

@@ -23,7 +23,7 @@ from replaystate.wires.fields import without_state_in_extras
 from replaystate.wires.ignored import ignored_reasoning
 from replaystate.wires.message import Kind, Message, think_sections
 from replaystate.wires.piece import reasoning_of
-from replaystate.wires.spellings import MAX_MODEL_LENGTH
+from replaystate.wires.spellings import MAX_MODEL_LENGTH, deployment_in_url
 from replaystate.wires.validation import check_state
 
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
@@ -74,9 +74,8 @@ def capture(
         stream = [dump(event) for event in wire.stream(public)] if return_events else []
     except BadInput as error:
         raise error.within(source, payloads or whole) from None
-    producer = _producer(
-        book, with_model(target, receipt.model if receipt else answer.model), answer
-    )
+    model = receipt.model if receipt else deployment_in_url(target.url) or answer.model
+    producer = _producer(book, with_model(target, model), answer)
     reasonings = [reasoning_of(message.pieces) for message in messages]
     turns = [
         _turn(producer.origin, receipt, answer, message, reasoning, reissued)

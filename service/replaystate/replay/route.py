@@ -67,9 +67,12 @@ def _caller(progress: Progress, thread: Thread) -> Turn | None:
     """The turn whose call the last item answers. The provider may hold it, and not the request."""
     if not progress.answered:
         return None
-    if progress.speaker or progress.call_ids:
+    call_id = progress.answered[-1]
+    if not call_id or call_id in progress.call_ids:
         return progress.speaker
-    return Lookup(thread.index).only(call_digest(progress.answered[-1]))
+    earlier = Lookup(thread.index).only(call_digest(call_id))
+    # A client may give a result an id where its call had none.
+    return earlier or (None if progress.call_ids else progress.speaker)
 
 
 def _distance(turn: Turn, to: Destination) -> int | None:

@@ -16,7 +16,7 @@ _GROWING = frozenset({"text", "thinking", "signature", "partial_json", "content"
 class AnthropicMessages(Wire):
     name = "anthropic_messages"
     roles = frozenset({"user", "assistant", "system"})
-    shapes = frozenset({"thinking", "redacted_thinking"})
+    shapes = frozenset({"thinking", "redacted_thinking", "signature", "call_id"})
 
     def preamble(self, fields: Object) -> Preamble:
         given = fields.get("system")

@@ -11,7 +11,7 @@ from replaystate.wires import state
 from replaystate.wires.access import objects_at, text_at
 from replaystate.wires.errors import WrongShape
 from replaystate.wires.exact_json import Json, Object
-from replaystate.wires.fields import put_field, take_fields
+from replaystate.wires.fields import EXTRAS, put_field, take_fields
 from replaystate.wires.message import Kind, Message, Part
 from replaystate.wires.piece import Holder, Piece
 from replaystate.wires.placing import dress, place
@@ -171,7 +171,7 @@ class Wire(ABC):
     @staticmethod
     def signs_hosted_parts(fields: list[tuple[Path, Json]]) -> bool:
         """On a hosted item only a signature is state. Its encrypted fields are conversation."""
-        return all(path[0] in state.PART_SIGNATURES for path, _ in fields)
+        return all(path[0] in (*state.PART_SIGNATURES, EXTRAS) for path, _ in fields)
 
     def tidy(self, block: Object) -> Object:
         """A block of state as the provider takes it back."""

@@ -6,6 +6,7 @@ from replaystate.wires.access import object_at, objects_at, text_at, without
 from replaystate.wires.base import Answer, Block, Path, Preamble, Wire
 from replaystate.wires.chat_stream import assemble_chat
 from replaystate.wires.exact_json import Json, Object, dump
+from replaystate.wires.fields import without_state_in_extras
 from replaystate.wires.gateways import pinned_upstreams, upstream_of
 from replaystate.wires.message import Kind, Message, Part
 from replaystate.wires.piece import Holder, Piece
@@ -27,6 +28,7 @@ class OpenAIChat(Wire):
             "reasoning",
             "reasoning_content",
             "reasoning_details",
+            "reasoning_item",
             "reasoning_items",
             "reasoning_opaque",
             "reasoning_text",
@@ -131,7 +133,8 @@ class OpenAIChat(Wire):
 
         def rebuild(messages: list[list[Json]]) -> Object:
             pairs = zip(choices, messages, strict=True)
-            return response | {"choices": [choice | {"message": m} for choice, [m] in pairs]}
+            rebuilt = [without_state_in_extras(choice) | {"message": m} for choice, [m] in pairs]
+            return response | {"choices": rebuilt}
 
         return Answer(
             [[object_at(choice, "message")] for choice in choices],

@@ -63,7 +63,7 @@ class _Choice:
             rest = without(rest, "content")
         if type(extras := rest.get("provider_specific_fields")) is dict:
             # LiteLLM repeats its fragments here.
-            rest["provider_specific_fields"] = without(extras, *_ENTRY_LISTS)
+            rest["provider_specific_fields"] = without(extras, *_ENTRY_LISTS, "reasoningContent")
         fragments.absorb(self._message, rest, _GROWING)
 
     def _add_call(self, fragment: Object) -> None:

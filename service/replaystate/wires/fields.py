@@ -4,17 +4,26 @@ from collections.abc import Callable
 
 from replaystate.wires.access import without
 from replaystate.wires.exact_json import Json, Object
-from replaystate.wires.state import LIST_FIELDS, TEXT_FIELDS, block_shape
+from replaystate.wires.state import (
+    ID_SEPARATOR,
+    LIST_FIELDS,
+    TEXT_FIELDS,
+    block_shape,
+    opaque_values,
+    public_id,
+)
 
 Taken = list[tuple[tuple[str, ...], Json]]
 
-_EXTRAS = "provider_specific_fields"
+EXTRAS = "provider_specific_fields"
 _NESTING_FIELDS = (
-    _EXTRAS,
+    EXTRAS,
     "extra_content",
     "function",
     "functionCall",
     "function_call",
+    "functionResponse",
+    "function_response",
 )
 _NESTING_LISTS = ("images", "server_side_tool_invocations")
 _FIELDS = frozenset((*TEXT_FIELDS, *LIST_FIELDS, *_NESTING_FIELDS, *_NESTING_LISTS))
@@ -41,19 +50,37 @@ def take_fields(node: Object, *, is_extras: bool = False) -> tuple[Object, Taken
     return (public if taken else node), taken
 
 
-def without_state_in_extras(response: Object) -> Object:
-    """LiteLLM repeats an answer's state beside its items."""
-    extras = response.get(_EXTRAS)
-    if type(extras) is not dict:
-        return response
-    return response | {_EXTRAS: take_fields(extras, is_extras=True)[0]}
+def without_state_in_extras(node: Object) -> Object:
+    """LiteLLM repeats an answer's state beside its items or its message."""
+    extras = node.get(EXTRAS)
+    return node | {EXTRAS: take_fields(extras, is_extras=True)[0]} if type(extras) is dict else node
+
+
+def without_signed_id(item: Object) -> Object:
+    """LiteLLM makes a Responses item's id from its call's, signature and all."""
+    item_id = item.get("id")
+    if type(item_id) is str and ID_SEPARATOR in item_id and public_id(item_id) != item_id:
+        return item | {"id": public_id(item_id)}
+    return item
+
+
+def without_copied_state(node: Object) -> Object:
+    """A client's message or block, less any opaque state that the client copied onto it."""
+    node = without_signed_id(node)
+    public, taken = take_fields(node)
+    for path, value in taken:
+        # In what a client sends, that field is conversation.
+        if path != ("encrypted_content",) and opaque_values(value, path[-1]):
+            return public
+    return node
 
 
 def _split_copy(key: str, value: Json) -> tuple[Json, Taken]:
     if type(value) is list:
         return _split_list(value, lambda entry: type(entry) is not dict or not block_shape(entry))
-    is_state = type(value) is dict and (block_shape(value) or block_shape({key: value}))
-    return (None, [((), value)]) if is_state else (value, [])
+    is_block = type(value) is dict and (block_shape(value) or block_shape({key: value}))
+    is_signature = key == "signature" and type(value) is str
+    return (None, [((), value)]) if is_block or is_signature else (value, [])
 
 
 def _split_list(entries: list[Json], is_public: Callable[[Json], bool]) -> tuple[Json, Taken]:
@@ -82,7 +109,7 @@ def _split_field(key: str, value: Json) -> tuple[Json, Taken]:
     if type(value) is not dict:
         return value, []
     if key != "extra_content":
-        return take_fields(value, is_extras=key == _EXTRAS)
+        return take_fields(value, is_extras=key == EXTRAS)
     signed = [name for name, v in value.items() if type(v) is dict and "thought_signature" in v]
     return without(value, *signed), [((name,), value[name]) for name in signed]
 

@@ -9,15 +9,14 @@ from replaystate.wires.access import object_at, objects_at, text_at, without
 from replaystate.wires.base import Answer, Block, Path, Preamble, Wire
 from replaystate.wires.errors import WrongShape
 from replaystate.wires.exact_json import Json, Object, dump
+from replaystate.wires.fields import without_signed_id
 from replaystate.wires.gateways import pinned_upstreams, upstream_of
 from replaystate.wires.message import Kind, Message, Part
 from replaystate.wires.piece import Holder, Piece
 from replaystate.wires.reading import MessageReader
 from replaystate.wires.state import (
-    ID_SEPARATOR,
     block_shape,
     opaque_values,
-    public_id,
     readable_values,
 )
 
@@ -52,7 +51,9 @@ class OpenAIResponses(Wire):
     name = "openai_responses"
     history_field = "input"
     roles = frozenset({"system", "developer", "user", "assistant"})
-    shapes = frozenset({"reasoning_item", "reasoning_text_item", "reference", "call_id"})
+    shapes = frozenset(
+        {"reasoning_item", "reasoning_text_item", "reference", "thought_signature", "call_id"}
+    )
     has_messages = False
     has_item_ids = True
 
@@ -111,9 +112,8 @@ class OpenAIResponses(Wire):
                 if not public:
                     return
                 block = block | {"content": public}
-        elif ID_SEPARATOR in (item_id := text_at(block, "id")) and public_id(item_id) != item_id:
-            # LiteLLM makes the item's id from the call's, signature and all.
-            block, reader.message.edited = block | {"id": public_id(item_id)}, True
+        elif (unsigned := without_signed_id(block)) is not block:
+            block, reader.message.edited = unsigned, True
         super().read_block(reader, block)
 
     def part(self, block: Object) -> Part:

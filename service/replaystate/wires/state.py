@@ -5,7 +5,6 @@ Clients carry one provider's shapes into another's requests, so all wires look f
 
 import re
 
-from replaystate.wires.access import without
 from replaystate.wires.exact_json import Json, Object
 
 SENTINEL = "skip_thought_signature_validator"
@@ -76,14 +75,10 @@ def block_shape(block: Object) -> str | None:
     return None
 
 
-def without_opaque(block: Object) -> Object | None:
-    """A block that a client wrote, less any state that it copied there. None if that is all."""
-    if block_shape(block) and opaque_values(block):
-        return None
-    for key in PART_SIGNATURES:
-        if key in block and opaque_values(block[key], key):
-            return without(block, *PART_SIGNATURES)
-    return block
+def is_misplaced(block: Object) -> bool:
+    """Whether a client's block is state. Gemini takes a client's text that is marked as thought."""
+    shape = block_shape(block)
+    return shape is not None and (shape != "thought" or bool(opaque_values(block)))
 
 
 def base_id(call_id: str) -> str:

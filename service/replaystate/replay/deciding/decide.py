@@ -80,10 +80,11 @@ def decide(
     if match.fit is Fit.AMBIGUOUS:
         return Decision(Action.DROPPED, Reason.AMBIGUOUS)
     turn = match.stateful_turn
+    own = turn.opaque if turn and match.fit is Fit.EXACT else ()
+    if len(message.opaque) > len(own) and _stays_joined(message, to, lookup, binding):
+        return Decision(Action.KEPT, Reason.CARRIER_CHANGED, message.pieces)
     if turn is None:
         return decide_unknown(match, to, lookup)
-    if match.fit is Fit.CHANGED and _stays_joined(message, to, lookup):
-        return Decision(Action.KEPT, Reason.CARRIER_CHANGED, message.pieces)
     case = Case(turn, match.fit, message, to, binding)
     for reason, is_closed in GATES:
         if is_closed(case):
@@ -91,10 +92,17 @@ def decide(
     return _restore(case)
 
 
-def _stays_joined(message: Message, to: Destination, lookup: Lookup) -> bool:
+def _stays_joined(
+    message: Message, to: Destination, lookup: Lookup, binding: Binding | None
+) -> bool:
     """Joined answers are sent as they came where each could be, or a hook would do them harm."""
-    owners = owners_if_joined(message, lookup) if to.options.keep_unknown_state else []
-    cases = [Case(turn, Fit.EXACT, message, to, None) for turn in dict.fromkeys(owners)]
+    if not to.options.keep_unknown_state or len(message.sources) > 1:
+        return False
+    # Each later answer is bound to what the first is, and to the unchanged answers between.
+    cases = [
+        Case(turn, Fit.EXACT, message, to, None if number else binding)
+        for number, turn in enumerate(owners_if_joined(message, lookup))
+    ]
     return bool(cases) and not any(is_closed(case) for case in cases for _, is_closed in GATES)
 
 

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from replaystate.replay.deciding import ties
 from replaystate.replay.deciding.destination import Destination
 from replaystate.replay.outcomes import RepairKind
-from replaystate.replay.profiles.profile import REJECTABLE_FIELDS
+from replaystate.replay.profiles.profile import rejectable_among
 from replaystate.replay.records import Sent, Turn
 from replaystate.wires.access import without
 from replaystate.wires.fields import put_field
@@ -50,8 +50,7 @@ class Repairer:
             self._add_sentinel(draft)
         if to.wire.has_messages:
             held = {*draft.message.shell, *[piece.shape for piece in draft.pieces]}
-            for name in held.intersection(REJECTABLE_FIELDS):
-                self.sent |= REJECTABLE_FIELDS[name].value
+            self.sent |= rejectable_among(held)
 
     def _remove_fields(self, draft: Draft) -> None:
         rejects, message = self._to.profile.rejects, draft.message

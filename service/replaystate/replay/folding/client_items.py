@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
+from replaystate.replay.deciding.destination import Destination
 from replaystate.replay.matching.context import Context
-from replaystate.wires.access import value_at
-from replaystate.wires.base import Wire
+from replaystate.wires.access import value_at, without
 from replaystate.wires.exact_json import Object
-from replaystate.wires.fields import put_field
-from replaystate.wires.state import ID_SEPARATOR, base_id, public_id, without_opaque
+from replaystate.wires.fields import put_field, without_copied_state
+from replaystate.wires.state import ID_SEPARATOR, base_id, is_misplaced, public_id
 
 
 class ClientItem(Struct, gc=False):
@@ -19,16 +19,22 @@ class ClientItem(Struct, gc=False):
     held_state: bool
 
 
-def rewrite(wire: Wire, item: Object, call_ids: Mapping[str, str], context: Context) -> ClientItem:
+def rewrite(
+    to: Destination, original: Object, call_ids: Mapping[str, str], context: Context
+) -> ClientItem:
     """`call_ids` has the ids of the calls as they are sent, by `base_id`."""
+    wire, item = to.wire, without_copied_state(original)
+    held_state = item is not original
+    if to.profile.rejects and wire.has_messages and not item.keys().isdisjoint(to.profile.rejects):
+        item = without(item, *to.profile.rejects)
     given = wire.client_blocks(item)
     blocks, answered = [], []
-    held_state = False
     for written in given:
-        block = without_opaque(written)
-        held_state |= block is not written
-        if block is None:
+        if is_misplaced(written):
+            held_state = True
             continue
+        block = written if written is item else without_copied_state(written)
+        held_state |= block is not written
         if path := wire.result_id_path(block):
             call_id = value_at(block, path)
             call_id = call_id if type(call_id) is str else ""

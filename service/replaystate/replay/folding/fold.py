@@ -19,6 +19,7 @@ from replaystate.replay.matching.match import Matcher
 from replaystate.replay.matching.segments import Segment, located, segments_of
 from replaystate.replay.matching.sighting import Fit, Found
 from replaystate.replay.outcomes import Action, Outcome, Reason, Repair
+from replaystate.replay.profiles.profile import rejectable_among
 from replaystate.replay.records import Turn
 from replaystate.wires.body import Item
 from replaystate.wires.errors import BadInput
@@ -170,7 +171,7 @@ class Fold:
         out: list[Json] = []
         for item in items:
             try:
-                rewritten = client_items.rewrite(wire, item.value, call_ids, progress.context)
+                rewritten = client_items.rewrite(self.to, item.value, call_ids, progress.context)
             except BadInput as error:
                 raise located(wire, item, error) from None
             if rewritten.held_state:
@@ -186,6 +187,8 @@ class Fold:
                     progress.really_sent.add_client(role, wire.client_blocks(item.value))
             if rewritten.value is not None:
                 out.append(rewritten.value)
+                if wire.has_messages:
+                    progress.sent |= rejectable_among(rewritten.value)
         return out
 
     def _note(self, outcome: Outcome) -> None:

@@ -170,7 +170,8 @@ class Finder:
             found = Found(items, match) if match else None
         if not found or not before:
             return [found] if found else []
-        is_one_turn_twice = before.match.turn and before.match.turn is found.match.turn
+        turn, heads = found.match.turn, self._matcher.demoted_heads(before.match.seen.message)
+        is_one_turn_twice = turn and (turn is before.match.turn or turn.reasoning in dict(heads))
         return [] if is_one_turn_twice else [before, found]
 
     def _unmatched(self, items: list[Item], message: Message | None = None) -> Found:

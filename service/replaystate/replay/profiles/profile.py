@@ -1,6 +1,6 @@
 """What a target needs, as data, and what Recover can learn of it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -40,6 +40,15 @@ class Learnable(NamedTuple):
 
 
 REJECTABLE_FIELDS = {"reasoning_content": Sent.REASONING_CONTENT, "reasoning": Sent.REASONING}
+
+
+def rejectable_among(fields: Container[str]) -> int:
+    """The `Sent` flags of a message with these fields."""
+    sent = 0
+    for name, flag in REJECTABLE_FIELDS.items():
+        if name in fields:
+            sent |= flag.value
+    return sent
 
 
 def _setting(helps_if: Sent, **settings: object) -> Learnable:
