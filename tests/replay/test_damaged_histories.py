@@ -265,6 +265,17 @@ def test_joined_answers_of_hosted_blocks_are_kept_only_as_they_were(thread, text
     assert not kept([first[0] | {"thinking": "Reworded."}, *first[1:], *second])
 
 
+def test_thinking_is_not_moved_among_the_hosted_blocks_of_two_answers(thread):
+    search = {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search"}
+    found = {"type": "web_search_tool_result", "tool_use_id": "srvtoolu_1", "content": []}
+    thinking, text = CLAUDE.message(answer(1))["content"]
+    thread.step(CLAUDE, ["Go."], {"content": [found, thinking, text]})
+    message = {"role": "assistant", "content": [search, found, text]}
+    prepared = thread.prepare(CLAUDE, "Go.", message, "Next.")
+    assert prepared.is_("Go.", message, "Next.")
+    assert prepared.outcomes == ["dropped: carrier_changed"]
+
+
 def test_text_added_before_a_call_is_demoted_only_once(thread):
     made = answer(1, call(1))
     thread.play(OPENAI, "Go.", made)

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from replaystate.replay.deciding.binding import lead_of
 from replaystate.replay.matching import demotion
-from replaystate.replay.matching.carrier import layout_of, openings_of, tools_of
+from replaystate.replay.matching.carrier import hosted_ids, layout_of, openings_of, tools_of
 from replaystate.replay.matching.context import twin_of
 from replaystate.replay.matching.sighting import Sighting
 from replaystate.replay.profiles.book import ProfileBook, Resolved
@@ -135,7 +135,7 @@ def _turn(
         call_ids=call_ids,
         tools=tools_of(seen.calls),
         item_ids=item_ids,
-        hosted=[part.id_digest or digests.NO_ID for part in parts if part.kind is Kind.HOSTED],
+        hosted=hosted_ids(parts),
         compactions=compactions,
         pieces=pieces,
         opaque=message.opaque,

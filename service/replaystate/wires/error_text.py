@@ -19,7 +19,7 @@ def error_text(body: bytes, *, succeeded: bool) -> str:
     try:
         error = parse(body, "error_body")
     except BadInput:
-        return body[:_READ_LIMIT].decode(errors="replace")
+        return _ECHO_IN_TEXT.sub("", body[:_READ_LIMIT].decode(errors="replace"))
     return "\n".join(_strings(error, counts=not succeeded))[:_READ_LIMIT]
 
 

@@ -9,6 +9,7 @@ from replaystate.replay.deciding.binding import Binding
 from replaystate.replay.deciding.decision import Decision
 from replaystate.replay.deciding.destination import Destination
 from replaystate.replay.deciding.unknown import decide_unknown
+from replaystate.replay.matching.carrier import hosted_ids
 from replaystate.replay.matching.index import Lookup
 from replaystate.replay.matching.joined import owners_if_joined
 from replaystate.replay.matching.sighting import Fit, Match
@@ -118,6 +119,8 @@ def _fall_back(case: Case, reason: Reason) -> Decision:
 
 def _restore(case: Case) -> Decision:
     turn, message = case.turn, case.message
+    if turn.hosted and _has_lost_its_places(turn, message):
+        return _fall_back(case, Reason.CARRIER_CHANGED)
     pieces = ties.sendable(case.to, message, turn)
     if turn.hosted and len(turn.hosted) != message.hosted_count:
         # With a hosted part gone, its signature could land on another.
@@ -125,3 +128,10 @@ def _restore(case: Case) -> Decision:
     if not pieces:
         return Decision(Action.DROPPED, Reason.ORPHANED)
     return Decision(Action.RESTORED, pieces=pieces)
+
+
+def _has_lost_its_places(turn: Turn, message: Message) -> bool:
+    """State is placed by counting hosted parts, so those of another answer must not come first."""
+    hosted = hosted_ids(message.parts)
+    is_shifted = len(hosted) > len(turn.hosted) and hosted[: len(turn.hosted)] != turn.hosted
+    return is_shifted and any(piece.rank for piece in turn.pieces)

@@ -56,6 +56,10 @@ def openings_of(parts: list[Part]) -> list[bytes]:
     return openings
 
 
+def hosted_ids(parts: list[Part]) -> list[bytes]:
+    return [part.id_digest or digests.NO_ID for part in parts if part.kind is Kind.HOSTED]
+
+
 def layout_of(parts: list[Part]) -> list[int]:
     layout, text = [], 0
     for part in parts:

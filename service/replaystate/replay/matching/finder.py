@@ -101,9 +101,8 @@ class Finder:
         match = self._matcher.exact(message, context)
         if match and match.fit is Fit.EXACT:
             return Found(items, match)
-        return self._across_results(items, message, at, context) or (
-            Found(items, match) if match else None
-        )
+        split = self._across_results(items, message, at, context)
+        return split or (Found(items, match) if match else None)
 
     def _across_results(
         self, items: list[Item], message: Message, at: int, context: Context

@@ -44,9 +44,8 @@ def classify(known: Iterable[Rejection], http_status: int, body: bytes) -> Rejec
     if http_status in _NEVER_ABOUT_STATE:
         return None
     text = _plain(error_text(body, succeeded=200 <= http_status < 300))
-    return next(
-        (each for each in known if http_status <= each.max_status and each.fits(text)), None
-    )
+    fitting = (each for each in known if http_status <= each.max_status and each.fits(text))
+    return next(fitting, None)
 
 
 def _plain(text: str) -> str:
