@@ -24,9 +24,7 @@ answer = {
 
 with Client() as client:
     prepared = client.prepare("example", target, request)
-    captured = client.capture(
-        "example", target, answer, receipt=prepared.receipt
-    )
+    captured = client.capture("example", target, answer, receipt=prepared.receipt)
 
     # The history holds the answer without its state, and Prepare puts that back.
     request["messages"] += [
