@@ -164,17 +164,16 @@ async def test_everything_works_through_pgbouncer_in_transaction_mode(settings):
         assert (verified.records, verified.problems) == (6, [])
 
 
-async def test_a_url_parameter_that_the_driver_lacks_is_refused_by_name(settings):
+@pytest.mark.parametrize(
+    ("parameter", "error", "cause"),
+    [
+        ("connect_timeout=5", ConfigurationError, "connect_timeout"),
+        ("sslmode=require", UnavailableError, "does not offer TLS"),
+    ],
+)
+async def test_a_url_parameter_that_cannot_be_met_is_named(settings, parameter, error, cause):
     url = settings.database_url
-    url += f"{'&' if '?' in url else '?'}connect_timeout=5"
-    with pytest.raises(ConfigurationError, match="connect_timeout"):
-        async with open_admin(replace(settings, database_url=url)):
-            pass
-
-
-async def test_a_postgres_without_the_tls_that_the_url_requires_is_named_as_the_cause(settings):
-    url = settings.database_url
-    url += f"{'&' if '?' in url else '?'}sslmode=require"
-    with pytest.raises(UnavailableError, match="does not offer TLS"):
+    url += f"{'&' if '?' in url else '?'}{parameter}"
+    with pytest.raises(error, match=cause):
         async with open_admin(replace(settings, database_url=url)):
             pass

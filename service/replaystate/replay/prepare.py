@@ -6,8 +6,8 @@ from replaystate.replay.deciding.destination import Destination, Options
 from replaystate.replay.folding import splice
 from replaystate.replay.folding.cache import CachedFold
 from replaystate.replay.folding.fold import Fold, Progress
-from replaystate.replay.folding.tally import Recorded
-from replaystate.replay.outcomes import Action, Outcome, Reason, Repair, RepairKind
+from replaystate.replay.folding.tally import OutcomeKind, Recorded
+from replaystate.replay.outcomes import Outcome, Repair, RepairKind
 from replaystate.replay.profiles.book import ProfileBook, Resolved
 from replaystate.replay.records import Asked, Receipt, Sent, encode
 from replaystate.replay.resume import Folded, fold_request
@@ -28,7 +28,7 @@ class Prepared(Struct, gc=False):
     receipt: bytes  # To be sealed.
     outcomes: list[Outcome]
     new_outcomes: list[Outcome]
-    counts: dict[tuple[Action, Reason], int]  # Of all outcomes.
+    counts: dict[OutcomeKind, int]  # Of all outcomes.
     repairs: list[Repair]
     resume_points: list[ResumePoint]
     target: Resolved

@@ -3,6 +3,7 @@
 from replaystate.wires import fragments
 from replaystate.wires.access import index_at, object_at, objects_at, text_at, without
 from replaystate.wires.exact_json import Object
+from replaystate.wires.fields import EXTRAS
 
 _GROWING = frozenset(
     {
@@ -61,9 +62,9 @@ class _Choice:
         if self._chunks or type(delta.get("content")) is list:
             self._add_chunks(delta)
             rest = without(rest, "content")
-        if type(extras := rest.get("provider_specific_fields")) is dict:
+        if type(extras := rest.get(EXTRAS)) is dict:
             # LiteLLM repeats its fragments here.
-            rest["provider_specific_fields"] = without(extras, *_ENTRY_LISTS, "reasoningContent")
+            rest[EXTRAS] = without(extras, *_ENTRY_LISTS, "reasoningContent")
         fragments.absorb(self._message, rest, _GROWING)
 
     def _add_call(self, fragment: Object) -> None:

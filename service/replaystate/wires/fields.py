@@ -5,7 +5,6 @@ from collections.abc import Callable
 from replaystate.wires.access import without
 from replaystate.wires.exact_json import Json, Object
 from replaystate.wires.state import (
-    ID_SEPARATOR,
     LIST_FIELDS,
     TEXT_FIELDS,
     block_shape,
@@ -59,9 +58,8 @@ def without_state_in_extras(node: Object) -> Object:
 def without_signed_id(item: Object) -> Object:
     """LiteLLM makes a Responses item's id from its call's, signature and all."""
     item_id = item.get("id")
-    if type(item_id) is str and ID_SEPARATOR in item_id and public_id(item_id) != item_id:
-        return item | {"id": public_id(item_id)}
-    return item
+    public = public_id(item_id) if type(item_id) is str else item_id
+    return item if public == item_id else item | {"id": public}
 
 
 def without_copied_state(node: Object) -> Object:

@@ -61,7 +61,7 @@ class Part(Struct, gc=False):
         return self.kind is Kind.CALL and not self.essence
 
     @property
-    def is_summary(self) -> bool:
+    def replaces_history(self) -> bool:
         """The provider's summary of all before it. On Claude's wires it is a hosted part."""
         return self.block.get("type") == "compaction"
 

@@ -93,7 +93,7 @@ def lead_of(wire: Wire, parts: list[Part], pieces: list[Piece]) -> bytes:
 
 
 def _compactions(parts: list[Part]) -> list[int]:
-    return [at for at, part in enumerate(parts) if part.is_summary]
+    return [at for at, part in enumerate(parts) if part.replaces_history]
 
 
 def _content_of(parts: Iterable[Part], deferred: dict[str, bytes]) -> bytes:

@@ -85,7 +85,7 @@ class Finder:
             return False
         if surplus is not None:
             return surplus > 0
-        is_summary = any(part.is_summary for part in message.parts)
+        is_summary = any(part.replaces_history for part in message.parts)
         return is_summary or self._lookup.has(carrier_of(message.parts))
 
     def _around_hosted(self, run: list[Item], apart: set[Item], at: int) -> Iterator[Found]:
