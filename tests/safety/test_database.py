@@ -15,9 +15,13 @@ from tests.support.conversations import CLAUDE
 from tests.support.postgres import pgbouncer, sql
 from tests.support.service import encode, wait_until
 
+# The statements of calls. Background jobs name no thread, or skip those that are locked.
 BLOCKED = """
     SELECT pid FROM pg_stat_activity
-    WHERE datname = current_database() AND wait_event_type = 'Lock' AND query LIKE '%$2%'"""
+    WHERE datname = current_database() AND wait_event_type = 'Lock'
+        AND query LIKE '%$2%' AND query NOT LIKE '%SKIP LOCKED%'"""
+# Three background jobs of each replica may wait on that lock too, and hold a connection each.
+POOLED_CONNECTIONS = 2 * 3 + 2
 
 
 def check_deadlines(replica, direct_url):
@@ -72,7 +76,10 @@ def test_an_outage_fails_calls_and_readiness_but_not_liveness_and_ends_by_itself
 
 @pytest.mark.toolchain
 def test_the_whole_service_works_through_pgbouncer(database_url, report):
-    with pgbouncer(database_url) as url, two_replicas(url, "--pgbouncer") as replicas:
+    with (
+        pgbouncer(database_url, POOLED_CONNECTIONS) as url,
+        two_replicas(url, "--pgbouncer") as replicas,
+    ):
         one = replicas[0]
 
         def command(*arguments):
