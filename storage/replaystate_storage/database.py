@@ -111,6 +111,15 @@ class Database:
         async with self._connection(self._pool) as connection:
             return await connection.fetch(query, *arguments)
 
+    async def fetch_row(self, query: str, *arguments: object) -> Record | None:
+        rows = await self.fetch(query, *arguments)
+        return rows[0] if rows else None
+
+    async def fetch_many(self, query: str, arguments: list[tuple[object, ...]]) -> list[Record]:
+        """Run a statement once for each of `arguments`, in one transaction and one round trip."""
+        async with self._connection(self._pool) as connection:
+            return await connection.fetchmany(query, arguments)
+
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Connection]:
         """A transaction that is on disk when the block ends, whatever the database's default."""

@@ -8,6 +8,7 @@ from typing import Generic, NamedTuple, Protocol, Self, TypeVar
 
 from asyncpg import Record
 
+from replaystate_storage.batching import Batcher
 from replaystate_storage.database import Database
 from replaystate_storage.errors import (
     DataLossError,
@@ -28,8 +29,9 @@ _PAGE_RECORDS = 250
 _PAGE_BYTES = 2 << 20
 # A repair or a restore may mend a record and leave the thread's version as it was.
 _RECHECK_DAMAGE_SECONDS = 10
-_CREATE = SQL["create_head"] + SQL["store_record"], TOMBSTONE_LIFETIME
-_ADVANCE = SQL["advance_head"] + SQL["store_record"], USE_PRECISION
+_CREATE = SQL["create_head"] + SQL["store_record"]
+_ADVANCE = SQL["advance_head"] + SQL["store_record"]
+_ADVANCE_UNLESS_LOCKED = SQL["advance_head"] + SQL["unless_locked"] + SQL["store_record"]
 
 
 class View(Protocol):
@@ -68,12 +70,20 @@ class _Head(NamedTuple):
         return cls(row["version"], row["wrapped_key"], row["record_count"] or 0)
 
 
+class _NewRecord(NamedTuple):
+    payload: bytes
+    identity: bytes
+    lookup: bytes
+    prepared_at: int | None
+
+
 class ThreadState(Generic[V]):
     """Any of this may be stale: each statement checks it. Hold `lock` to use it."""
 
     def __init__(
         self,
         database: Database,
+        batcher: Batcher,
         keys: TenantKeys,
         thread: bytes,
         new_view: Callable[[], V],
@@ -82,6 +92,7 @@ class ThreadState(Generic[V]):
         self.lock = asyncio.Lock()
         self.address = (keys.tenant_id, thread)
         self._database = database
+        self._batcher = batcher
         self._cipher = ThreadCipher(keys, thread)
         self._new_view = new_view
         self._counters = counters
@@ -105,12 +116,10 @@ class ThreadState(Generic[V]):
             self.drop_view()
         cached = self.view
         if cached is not None and self._viewed_version is not None:
-            rows = await self._database.fetch(
-                SQL["check_version"], *self.address, self._viewed_version
-            )
-            if rows:
+            version = self._viewed_version
+            if row := await self._batcher.attempt(SQL["check_version"], *self.address, version):
                 self._counters.cache_hits += 1
-                return cached, rows[0]["now"], rows[0]["used_at"]
+                return cached, row["now"], row["used_at"]
         row = await self._load_page()
         if self._viewed_records < _Head.of(row).record_count:
             if long_loads.locked() and self.view is not cached:
@@ -158,7 +167,9 @@ class ThreadState(Generic[V]):
         if head and _passed_limit(tenant, head, tenant.stored_bytes + size):
             head = None  # Refuse only on fresh figures.
         # A record is sealed to its sequence, so one that loses a race is sealed again.
-        while not (head and await self._try_append(head, payload, identity, lookup, prepared_at)):
+        record = _NewRecord(payload, identity, lookup, prepared_at)
+        is_stored = head and await self._try_append(head, record, alone=False)
+        while not is_stored:
             rows = await self._database.fetch(
                 SQL["read_append_conditions"], *self.address, identity, TOMBSTONE_LIFETIME
             )
@@ -175,19 +186,17 @@ class ThreadState(Generic[V]):
                 return False
             if error := _passed_limit(tenant, head, row["stored_bytes"] + size):
                 raise error
+            is_stored = await self._try_append(head, record, alone=True)
         return True
 
-    async def _try_append(
-        self, head: _Head, payload: bytes, identity: bytes, lookup: bytes, prepared_at: int | None
-    ) -> bool:
+    async def _try_append(self, head: _Head, record: _NewRecord, *, alone: bool) -> bool:
+        payload, identity, lookup, prepared_at = record
         wrapped_key = head.wrapped_key if head.record_count else self._cipher.new_wrapped_key()
         after = _Head(new_version(), wrapped_key, head.record_count + 1)
         lookup = self._cipher.lookup(after.record_count, lookup)
         context = self._cipher.context(after.record_count, identity, lookup)
         blob = self._unwrap(wrapped_key).seal(payload, context)
-        statement, period = _CREATE if head.version is None else _ADVANCE
-        rows = await self._database.fetch(
-            statement,
+        arguments = (
             *self.address,
             head.version,
             after.version,
@@ -197,14 +206,19 @@ class ThreadState(Generic[V]):
             lookup,
             blob,
             prepared_at,
-            period,
         )
-        if not rows:
+        if head.version is None:
+            row = await self._database.fetch_row(_CREATE, *arguments, TOMBSTONE_LIFETIME)
+        elif alone:
+            row = await self._database.fetch_row(_ADVANCE, *arguments, USE_PRECISION)
+        else:
+            row = await self._batcher.attempt(_ADVANCE_UNLESS_LOCKED, *arguments, USE_PRECISION)
+        if row is None:
             return False
         self._head = after
         if self.view is not None and self._viewed_version == head.version:
             try:
-                self.view.add(payload, rows[0][0])
+                self.view.add(payload, row["stored_at"])
             except BaseException:
                 self.drop_view()
                 raise

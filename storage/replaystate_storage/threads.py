@@ -12,6 +12,7 @@ from weakref import WeakValueDictionary
 
 from cachetools import TTLCache
 
+from replaystate_storage.batching import Batcher
 from replaystate_storage.database import Database
 from replaystate_storage.retention import USE_PRECISION, erase, new_version
 from replaystate_storage.sql import SQL
@@ -47,6 +48,7 @@ class Threads(Generic[V]):
             cache_bytes, _CACHE_IDLE_SECONDS, getsizeof=_weigh
         )
         self._database = database
+        self._batcher = Batcher(database)
         self._new_view = new_view
         # A thread in use has one state and one lock, even if the cache has no room for it.
         self._states: WeakValueDictionary[_Address, ThreadState[V]] = WeakValueDictionary()
@@ -139,7 +141,9 @@ class Threads(Generic[V]):
         thread = tenant.keys.thread_digest(thread_id)
         state = self._states.get((tenant.id, thread))
         if state is None:
-            state = ThreadState(self._database, tenant.keys, thread, self._new_view, self.counters)
+            state = ThreadState(
+                self._database, self._batcher, tenant.keys, thread, self._new_view, self.counters
+            )
             self._states[state.address] = state
         return state
 

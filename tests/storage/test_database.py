@@ -12,6 +12,7 @@ from replaystate_storage import (
     UnavailableError,
     database,
     open_admin,
+    thread_state,
 )
 from replaystate_storage.sql import SQL
 from tests.storage.relay import Relay
@@ -134,7 +135,7 @@ async def test_a_plan_made_on_a_small_table_does_not_read_a_long_thread(one, dat
     await connection.execute("SET plan_cache_mode = force_generic_plan")
     for name, statement, parameters, index in [
         ("read", SQL["read_thread"], 6, "records_pkey"),
-        ("append", SQL["advance_head"] + SQL["store_record"], 11, "records_by_identity"),
+        ("append", thread_state._ADVANCE_UNLESS_LOCKED, 11, "records_by_identity"),
     ]:
         await connection.execute(f"PREPARE {name} AS {statement}")
         rows = await connection.fetch(f"EXPLAIN EXECUTE {name}({','.join(['NULL'] * parameters)})")

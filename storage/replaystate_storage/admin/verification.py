@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from asyncpg import Record
 
 from replaystate_storage.admin.session import Progress
+from replaystate_storage.batching import Batcher
 from replaystate_storage.database import Database
 from replaystate_storage.errors import DataLossError
 from replaystate_storage.keyring import Keyring
@@ -62,7 +63,9 @@ async def verify(
             try:
                 ThreadCipher(keys, thread).unwrap(wrapped_key)
                 if records:
-                    state = ThreadState(database, keys, thread, _Tally, Counters())
+                    state = ThreadState(
+                        database, Batcher(database), keys, thread, _Tally, Counters()
+                    )
                     tally, *_ = await state.load(asyncio.Semaphore())
                     result.records += tally.records
                     if tally.damaged:

@@ -1,8 +1,9 @@
--- In every statement, $1 is the tenant. Locks are taken on threads first, then on usage stripes.
+-- In every statement, $1 is the tenant. Locks are taken on threads first, then on one usage stripe.
 
 -- name: check_version
 -- Returns a row if the thread still has version $3.
-SELECT replaystate.micros(statement_timestamp()) AS now, replaystate.micros(used_at) AS used_at
+SELECT thread, replaystate.micros(statement_timestamp()) AS now,
+    replaystate.micros(used_at) AS used_at
 FROM replaystate.threads WHERE tenant_id = $1 AND thread = $2 AND version = $3;
 
 -- name: read_thread
@@ -47,8 +48,6 @@ WITH head AS (
     WHERE id = $1 AND $3::bigint IS NULL
         AND ($10::bigint IS NULL OR $10 >= replaystate.micros(now() - $11::interval))
     ON CONFLICT DO NOTHING
-    RETURNING 1
-),
 
 -- name: advance_head
 -- Here $11 is how precisely a use is noted.
@@ -64,11 +63,17 @@ WITH head AS (
         AND NOT EXISTS (
             SELECT FROM replaystate.records WHERE tenant_id = $1 AND thread = $2 AND identity = $7
         )
-    RETURNING 1
-),
+
+-- name: unless_locked
+-- May follow `advance_head`, which then returns no row rather than wait for the thread.
+        AND EXISTS (
+            SELECT FROM replaystate.threads WHERE tenant_id = $1 AND thread = $2
+            FOR NO KEY UPDATE SKIP LOCKED
+        )
 
 -- name: store_record
-stored AS (
+    RETURNING 1
+), stored AS (
     INSERT INTO replaystate.records (
         tenant_id, thread, version, sequence, identity, lookup, blob, stored_at
     )
@@ -76,11 +81,11 @@ stored AS (
     RETURNING stored_at
 ), counted AS (
     INSERT INTO replaystate.usage (tenant_id, stripe, stored_bytes)
-    SELECT $1, replaystate.stripe($2), octet_length($9) FROM stored
+    SELECT $1, replaystate.stripe(), octet_length($9) FROM stored
     ON CONFLICT (tenant_id, stripe)
     DO UPDATE SET stored_bytes = usage.stored_bytes + excluded.stored_bytes
 )
-SELECT replaystate.micros(stored_at),
+SELECT $2 AS thread, replaystate.micros(stored_at) AS stored_at,
     CASE current_setting('synchronous_commit')
         WHEN 'off' THEN set_config('synchronous_commit', 'on', true)
     END
@@ -133,9 +138,8 @@ DELETE FROM replaystate.records WHERE tenant_id = $1 AND thread = ANY ($2::bytea
 -- name: empty_threads
 WITH freed AS (
     INSERT INTO replaystate.usage (tenant_id, stripe, stored_bytes)
-    SELECT $1, replaystate.stripe(thread), -sum(stored_bytes)
+    SELECT $1, replaystate.stripe(), -sum(stored_bytes)
     FROM replaystate.threads WHERE tenant_id = $1 AND thread = ANY ($2::bytea[])
-    GROUP BY 2 ORDER BY 2
     ON CONFLICT (tenant_id, stripe)
     DO UPDATE SET stored_bytes = usage.stored_bytes + excluded.stored_bytes
 )

@@ -105,8 +105,9 @@ CREATE INDEX audit_log_by_tenant ON replaystate.audit_log (tenant, id);
 CREATE FUNCTION replaystate.micros(moment timestamptz) RETURNS bigint LANGUAGE sql STABLE
     RETURN (extract(epoch FROM moment) * 1000000)::bigint;
 
-CREATE FUNCTION replaystate.stripe(thread bytea) RETURNS integer LANGUAGE sql IMMUTABLE
-    RETURN get_byte(thread, 0) % 64;
+-- A transaction keeps to one stripe, and those that run beside it have others.
+CREATE FUNCTION replaystate.stripe() RETURNS integer LANGUAGE sql STABLE
+    RETURN pg_current_xact_id()::text::bigint % 64;
 
 CREATE VIEW replaystate.tenants_with_usage AS
 SELECT tenants.*, (

@@ -1,0 +1,107 @@
+"""Sends the statements of a busy tenant's calls together, in one round trip and one commit.
+
+gRPC hands over one waiting call at a time, so calls meet here only if the first one lingers.
+"""
+
+import asyncio
+import time
+from collections import defaultdict, deque
+from contextlib import suppress
+from uuid import UUID
+from weakref import WeakValueDictionary
+
+from asyncpg import Record
+
+from replaystate_storage.database import Database
+from replaystate_storage.errors import StorageError, UnavailableError
+
+BATCH_SIZE = 8
+LINGER_SECONDS = 0.005
+# asyncpg writes 128 KiB at a time. Cancelled between two writes, it would hang and hold its locks.
+MAX_STATEMENT_BYTES = (120 << 10) // BATCH_SIZE
+# With fewer statements a batch would not fill, and with fewer threads it would hold up the very
+# calls that it waits for.
+BUSY_STATEMENTS, BUSY_THREADS, BUSY_SECONDS = 32, 2 * BATCH_SIZE, 0.04
+
+
+class _Traffic:
+    """One tenant's latest statements."""
+
+    def __init__(self) -> None:
+        self._times: deque[float] = deque(maxlen=BUSY_STATEMENTS)
+        self._threads: deque[bytes] = deque(maxlen=BUSY_STATEMENTS)
+
+    def add(self, thread: bytes) -> None:
+        self._times.append(time.monotonic())
+        self._threads.append(thread)
+
+    @property
+    def is_busy(self) -> bool:
+        is_quick = self._times[-1] - self._times[0] < BUSY_SECONDS
+        return is_quick and len(set(self._threads)) >= BUSY_THREADS
+
+
+class _Batch:
+    def __init__(self, database: Database, statement: str) -> None:
+        self._waiting: dict[bytes, tuple[object, ...]] = {}
+        self._closed = asyncio.Event()
+        self._rows = asyncio.create_task(self._send(database, statement))
+
+    @property
+    def is_open(self) -> bool:
+        return not self._closed.is_set()
+
+    async def join(self, thread: bytes, arguments: tuple[object, ...]) -> Record | None:
+        self._waiting[thread] = arguments
+        if len(self._waiting) == BATCH_SIZE:
+            self._closed.set()
+        try:
+            return (await asyncio.shield(self._rows)).get(thread)
+        finally:
+            del self._waiting[thread]
+            if not self._waiting:
+                self._closed.set()
+                self._rows.cancel()
+
+    async def _send(self, database: Database, statement: str) -> dict[bytes, Record]:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(LINGER_SECONDS):
+                await self._closed.wait()
+        self._closed.set()
+        try:
+            rows = await database.fetch_many(statement, list(self._waiting.values()))
+        except UnavailableError:
+            raise
+        except StorageError:
+            return {}
+        return {row["thread"]: row for row in rows}
+
+
+class Batcher:
+    """A statement takes a tenant and a thread first, and returns at most one row, with the column
+    `thread`. It must not wait for a thread's lock, since its whole batch would."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._traffic: defaultdict[UUID, _Traffic] = defaultdict(_Traffic)
+        self._latest: WeakValueDictionary[tuple[str, UUID], _Batch] = WeakValueDictionary()
+
+    async def attempt(
+        self, statement: str, tenant_id: UUID, thread: bytes, *rest: object
+    ) -> Record | None:
+        """The statement's row. None if it has none, or if Postgres refused any of its batch.
+
+        One call at a time may ask for a thread. A batch is cancelled with its last caller.
+        """
+        traffic, arguments = self._traffic[tenant_id], (tenant_id, thread, *rest)
+        traffic.add(thread)
+        if not traffic.is_busy or _size(rest) > MAX_STATEMENT_BYTES:
+            return await self._database.fetch_row(statement, *arguments)
+        batch = self._latest.get((statement, tenant_id))
+        if not (batch and batch.is_open):
+            batch = self._latest[statement, tenant_id] = _Batch(self._database, statement)
+        return await batch.join(thread, arguments)
+
+
+def _size(arguments: tuple[object, ...]) -> int:
+    return sum(len(argument) for argument in arguments if isinstance(argument, bytes))
