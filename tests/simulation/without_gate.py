@@ -5,7 +5,7 @@ import sys
 from replaystate.cli.main import main
 from replaystate.replay.deciding import decide, render
 from replaystate.replay.deciding.decision import Decision
-from replaystate.replay.matching.match import Fit, Match, Matcher
+from replaystate.replay.matching.match import Match, Matcher
 from replaystate.replay.outcomes import Action, Reason
 
 
@@ -26,7 +26,7 @@ def guess_the_latest_equal_turn():
         match = refuse(self, seen)
         free = filter(self._is_free, reversed(self._lookup.all(seen.carrier)))
         turn = next(free, None) if match else None
-        return Match(Fit.EXACT, seen, turn) if turn else match
+        return Match("exact", seen, turn) if turn else match
 
     Matcher._refused = guess
 

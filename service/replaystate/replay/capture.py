@@ -21,7 +21,7 @@ from replaystate.wires.errors import BadInput
 from replaystate.wires.exact_json import dump, parse_object
 from replaystate.wires.fields import without_state_in_extras
 from replaystate.wires.ignored import ignored_reasoning
-from replaystate.wires.message import Kind, Message, think_sections
+from replaystate.wires.message import Message, think_sections
 from replaystate.wires.piece import reasoning_of
 from replaystate.wires.spellings import MAX_MODEL_LENGTH, deployment_in_url
 from replaystate.wires.validation import check_state
@@ -117,7 +117,7 @@ def _turn(
     carrier = seen.carrier if answer.replayable else b""
     pieces = message.pieces if carrier else []
     call_ids, item_ids = seen.call_ids, seen.item_ids()
-    compactions = [m for p in parts if p.kind is Kind.COMPACTION for m in compaction_digests(p)]
+    compactions = [m for p in parts if p.kind == "compaction" for m in compaction_digests(p)]
     asked = receipt.asked if receipt else None
     request = asked.setting + asked.chain + asked.link if asked else b""
     digest = demotion.reasoning_digest(reasoning)

@@ -6,7 +6,7 @@ from replaystate.wires import fragments
 from replaystate.wires.access import index_at, object_at, objects_at, text_at, value_at, without
 from replaystate.wires.base import Answer, Path, Preamble, Wire
 from replaystate.wires.exact_json import Json, Object, dump, parse_nested
-from replaystate.wires.message import Kind, Part
+from replaystate.wires.message import Part
 from replaystate.wires.reading import MessageReader
 from replaystate.wires.state import block_shape
 
@@ -42,7 +42,7 @@ class AnthropicMessages(Wire):
                 return Part.of_call(block, text_at(block, "id"), name, block.get("input"))
             case "":
                 raise self.foreign("content")
-        return Part(Kind.HOSTED, block, item_id=text_at(block, "id"))
+        return Part("hosted", block, item_id=text_at(block, "id"))
 
     def read_blocks(self, reader: MessageReader, blocks: list[Object]) -> None:
         """Thinking and calls before the last `fallback` block are void: another model took over."""
@@ -51,7 +51,7 @@ class AnthropicMessages(Wire):
             if block_shape(block):
                 reader.message.edited = True
             elif block.get("type") == "tool_use":
-                reader.add_part(Part(Kind.HOSTED, block), [])
+                reader.add_part(Part("hosted", block), [])
             else:
                 self.read_block(reader, block)
         super().read_blocks(reader, blocks[last:])

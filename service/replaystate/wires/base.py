@@ -13,7 +13,7 @@ from replaystate.wires.errors import WrongShape
 from replaystate.wires.exact_json import Json, Object
 from replaystate.wires.fields import EXTRAS, put_field, take_fields
 from replaystate.wires.message import Kind, Message, Part
-from replaystate.wires.piece import Holder, Piece
+from replaystate.wires.piece import Piece
 from replaystate.wires.placing import dress, place
 from replaystate.wires.reading import MessageReader
 
@@ -155,8 +155,8 @@ class Wire(ABC):
             reader.add_state_block(fields[0][0][0], block)
             return
         part = self.part(public)
-        if part.kind is not Kind.CALL:
-            if fields and part.kind is not Kind.TEXT and not self.signs_hosted_parts(fields):
+        if part.kind != "call":
+            if fields and part.kind != "text" and not self.signs_hosted_parts(fields):
                 part, fields = replace(part, block=block), []
         elif state.ID_SEPARATOR in part.call_id:
             base = state.public_id(part.call_id, signed=bool(fields))
@@ -194,7 +194,7 @@ class Wire(ABC):
                 )
             parts.append(part)
             blocks.append((part.kind, dress(part.block, held) if held else part.block))
-        on_message = [piece for piece in pieces if piece.holder is Holder.MESSAGE]
+        on_message = [piece for piece in pieces if piece.holder == "message"]
         return self.compose(dress(message.shell, on_message), blocks), parts
 
     def compose(self, shell: Object, blocks: list[tuple[Kind | None, Block]]) -> list[Json]:

@@ -9,7 +9,7 @@ from replaystate.wires.base import Answer, Path, Preamble, Wire
 from replaystate.wires.errors import MalformedState
 from replaystate.wires.exact_json import Json, Object, dump, parse_nested
 from replaystate.wires.fields import put_field
-from replaystate.wires.message import Kind, Part
+from replaystate.wires.message import Part
 
 _GROWING = frozenset({"text", "signature", "input"})
 _IMAGE_BYTES = ("image", "source", "bytes")
@@ -41,7 +41,7 @@ class BedrockConverse(Wire):
         if call:
             call_id, name = text_at(call, "toolUseId"), text_at(call, "name")
             return Part.of_call(block, call_id, name, call.get("input"))
-        return Part(Kind.HOSTED, block)
+        return Part("hosted", block)
 
     def call_id_path(self, block: Object) -> Path:
         return ("toolUse", "toolUseId")

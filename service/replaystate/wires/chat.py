@@ -9,9 +9,9 @@ from replaystate.wires.exact_json import Json, Object, dump
 from replaystate.wires.fields import without_state_in_extras
 from replaystate.wires.gateways import pinned_upstreams, upstream_of
 from replaystate.wires.message import Kind, Message, Part
-from replaystate.wires.piece import Holder, Piece
+from replaystate.wires.piece import Piece
 
-_PLACEHOLDER = Piece.of(Holder.MESSAGE, ("reasoning_content",), " ")
+_PLACEHOLDER = Piece.of("message", ("reasoning_content",), " ")
 _FOREIGN_BLOCKS = ("", "tool_use", "tool_result")
 _OTHER_ANSWERS = ("refusal", "images", "audio")
 
@@ -66,7 +66,7 @@ class OpenAIChat(Wire):
             raise self.foreign("content")
         if kind == "text":
             return Part.of_text(block, text_at(block, "text"))
-        return Part(Kind.HOSTED, block)
+        return Part("hosted", block)
 
     def read(self, items: list[Object]) -> Message:
         message = super().read(items)
@@ -77,7 +77,7 @@ class OpenAIChat(Wire):
         elif message.is_empty:
             others = {key: message.shell[key] for key in _OTHER_ANSWERS if message.shell.get(key)}
             if others:
-                message.parts.append(Part(Kind.HOSTED, _InShell(others)))
+                message.parts.append(Part("hosted", _InShell(others)))
         return message
 
     def call_id_path(self, block: Object) -> Path:
@@ -96,7 +96,7 @@ class OpenAIChat(Wire):
         for kind, block in blocks:
             if type(block) is _InShell:
                 continue
-            if kind is Kind.CALL or id(block) in listed:
+            if kind == "call" or id(block) in listed:
                 calls.append(block)
             else:
                 content.append((kind, block))

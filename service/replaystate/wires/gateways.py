@@ -4,7 +4,7 @@ import re
 
 from replaystate.wires.exact_json import Object
 from replaystate.wires.message import Message
-from replaystate.wires.piece import Holder, Piece
+from replaystate.wires.piece import Piece
 from replaystate.wires.state import SENTINEL, readable_values
 
 _DETAILS = ("reasoning_details",)
@@ -39,7 +39,7 @@ def with_sentinel_detail(message: Message, pieces: list[Piece]) -> list[Piece]:
         "index": 0,
     }
     others = [e for e in entries if e != sentinel] if type(entries) is list else []
-    details = Piece.of(Holder.MESSAGE, _DETAILS, [*others, sentinel])
+    details = Piece.of("message", _DETAILS, [*others, sentinel])
     return [*(piece for piece in pieces if piece.path != _DETAILS), details]
 
 

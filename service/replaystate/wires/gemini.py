@@ -18,7 +18,7 @@ from replaystate.wires.access import (
 from replaystate.wires.base import Answer, Path, Preamble, Wire
 from replaystate.wires.errors import WrongShape
 from replaystate.wires.exact_json import MAX_DEPTH, Json, Object
-from replaystate.wires.message import Kind, Part
+from replaystate.wires.message import Part
 from replaystate.wires.reading import MessageReader
 
 _SIGNATURE = "thoughtSignature"
@@ -63,7 +63,7 @@ class Gemini(Wire):
             return Part.of_call(block, text_at(call, "id"), text_at(call, "name"), call.get("args"))
         if block.get("text") is not None:
             return Part.of_text(block, text_at(block, "text"))
-        return Part(Kind.HOSTED, block)
+        return Part("hosted", block)
 
     def call_id_path(self, block: Object) -> Path:
         return (_call_key(block), "id")

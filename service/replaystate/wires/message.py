@@ -1,8 +1,8 @@
 """An assistant message as every wire sees it: public parts, and the state between and on them."""
 
 import re
-from enum import Enum, auto
 from itertools import islice, pairwise
+from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -16,12 +16,14 @@ _THINK, _END_THINK = "<think>", "</think>"
 _VISIBLE = re.compile(r"\S")
 
 
-class Kind(Enum):
-    TEXT = auto()
-    CALL = auto()
-    HOSTED = auto()  # Anything else: a hosted tool's run, an image, an unknown block.
-    COMPACTION = auto()
-    REFERENCE = auto()  # Stands for public content that the provider has stored.
+# Not an enum: on Python 3.11, looking members up would be a seventh of a fold.
+Kind = Literal[
+    "text",
+    "call",
+    "hosted",  # Anything else: a hosted tool's run, an image, an unknown block.
+    "compaction",
+    "reference",  # Stands for public content that the provider has stored.
+]
 
 
 class Part(Struct, gc=False):
@@ -38,27 +40,27 @@ class Part(Struct, gc=False):
     @classmethod
     def of_text(cls, block: Object, text: str, item_id: str = "") -> "Part":
         visible = digests.squeeze(without_think(text) if _THINK in text else text)
-        return cls(Kind.TEXT, block, text, "", item_id, digests.encode(visible), len(visible))
+        return cls("text", block, text, "", item_id, digests.encode(visible), len(visible))
 
     @classmethod
     def of_call(
         cls, block: Object, call_id: str, name: str, arguments: Json, item_id: str = ""
     ) -> "Part":
         if call_id.startswith(SYNTHETIC_ID_PREFIX):
-            return cls(Kind.CALL, block, "", call_id, item_id)
+            return cls("call", block, "", call_id, item_id)
         if type(arguments) is str:
             arguments = parse_nested(arguments) if arguments.strip() else None
         essence = canonical([name, {} if arguments in (None, []) else arguments])
-        return cls(Kind.CALL, block, "", call_id, item_id, essence, 1, name)
+        return cls("call", block, "", call_id, item_id, essence, 1, name)
 
     @property
     def is_blank(self) -> bool:
-        return self.kind is Kind.TEXT and not self.text
+        return self.kind == "text" and not self.text
 
     @property
     def is_synthetic(self) -> bool:
         """A call that Correct made up."""
-        return self.kind is Kind.CALL and not self.essence
+        return self.kind == "call" and not self.essence
 
     @property
     def replaces_history(self) -> bool:
@@ -89,7 +91,7 @@ class Message(Struct, gc=False):
 
     @property
     def calls(self) -> list[Part]:
-        return [part for part in self.parts if part.kind is Kind.CALL]
+        return [part for part in self.parts if part.kind == "call"]
 
     @property
     def is_empty(self) -> bool:
@@ -102,7 +104,7 @@ class Message(Struct, gc=False):
 
     @property
     def hosted_count(self) -> int:
-        return sum(part.kind is Kind.HOSTED for part in self.parts)
+        return sum(part.kind == "hosted" for part in self.parts)
 
     def with_parts(self, parts: list[Part]) -> "Message":
         return replace(self, parts=parts, edited=True)

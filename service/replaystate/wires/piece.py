@@ -1,6 +1,6 @@
 """One value of state, and its place in a turn."""
 
-from enum import IntEnum
+from typing import Literal
 
 import msgspec
 
@@ -11,14 +11,13 @@ from replaystate.wires.state import PART_SIGNATURES, readable_values
 
 _MAX_COPIES = 20  # Each is searched for in all the others. No gateway makes so many.
 
-
-class Holder(IntEnum):
-    """What a piece of state sits on."""
-
-    BLOCK = 0  # Nothing: it is a block or an item of its own.
-    MESSAGE = 1
-    CARRIER = 2  # The text or call that ends at the piece's offset.
-    HOSTED = 3  # The part that is neither, at the piece's offset and rank.
+Holder = Literal[
+    "block",  # Nothing: it is a block or an item of its own.
+    "message",
+    "carrier",  # The text or call that ends at the piece's offset.
+    "hosted",  # The part that is neither, at the piece's offset and rank.
+]
+"""What a piece of state sits on."""
 
 
 class Piece(msgspec.Struct, array_like=True, gc=False):
@@ -52,7 +51,7 @@ class Piece(msgspec.Struct, array_like=True, gc=False):
     @property
     def is_summary(self) -> bool:
         """It lacks the ciphertext or signature that state of its shape comes with."""
-        if self.holder is Holder.BLOCK:
+        if self.holder == "block":
             return not self.opaque and self.shape != "reasoning_text_item"
         return not self.opaque and self.path in (("thinking_blocks",), ("reasoning_details",))
 
@@ -87,7 +86,7 @@ def reasoning_of(pieces: list[Piece]) -> str:
     copies: list[str] = []
     for piece in pieces:
         texts = readable_values(piece.parse(), piece.path[-1])
-        if piece.holder is Holder.BLOCK:
+        if piece.holder == "block":
             blocks += ["".join(texts)] if texts and piece.shape == "thinking_chunk" else texts
         elif texts:
             copies.append("\n\n".join(texts))

@@ -13,8 +13,8 @@ from msgspec import Raw
 from replaystate.wires import digests
 from replaystate.wires.exact_json import Object
 from replaystate.wires.fields import put_field
-from replaystate.wires.message import Kind, Part
-from replaystate.wires.piece import Holder, Piece
+from replaystate.wires.message import Part
+from replaystate.wires.piece import Piece
 
 Placed = Piece | tuple[Part, list[Piece]]
 """A block of state, or a part with the state that sits on it."""
@@ -24,8 +24,8 @@ Split = Callable[[Part, list[int]], list[Part]]
 
 
 def place(parts: list[Part], pieces: list[Piece], split: Split) -> Iterator[Placed]:
-    waiting = deque([piece for piece in pieces if piece.holder is not Holder.MESSAGE])
-    by_id = Kind.REFERENCE in [part.kind for part in parts]  # A reference hides its size.
+    waiting = deque([piece for piece in pieces if piece.holder != "message"])
+    by_id = "reference" in [part.kind for part in parts]  # A reference hides its size.
     if waiting and waiting[-1].offset and not by_id:
         parts = list(_split_at(parts, sorted({piece.offset for piece in waiting}), split))
     offset = rank = 0
@@ -34,7 +34,7 @@ def place(parts: list[Part], pieces: list[Piece], split: Split) -> Iterator[Plac
         while waiting:
             if _precedes(waiting[0], part, offset, rank, by_id=by_id):
                 piece = waiting.popleft()
-                if piece.holder is Holder.BLOCK:  # Any other has lost its part.
+                if piece.holder == "block":  # Any other has lost its part.
                     yield piece
             elif _sits_on(waiting[0], part, offset, rank):
                 held.append(waiting.popleft())
@@ -42,7 +42,7 @@ def place(parts: list[Part], pieces: list[Piece], split: Split) -> Iterator[Plac
                 break
         yield part, held
         offset, rank = advance(part, offset, rank)
-    yield from (piece for piece in waiting if piece.holder is Holder.BLOCK)
+    yield from (piece for piece in waiting if piece.holder == "block")
 
 
 def _split_at(parts: list[Part], offsets: list[int], split: Split) -> Iterator[Part]:
@@ -56,7 +56,7 @@ def _split_at(parts: list[Part], offsets: list[int], split: Split) -> Iterator[P
 def advance(part: Part, offset: int, rank: int) -> tuple[int, int]:
     if part.size:
         return offset + part.size, 0
-    return offset, rank + (part.kind is Kind.HOSTED)
+    return offset, rank + (part.kind == "hosted")
 
 
 def dress(node: Object, pieces: list[Piece]) -> Object:
@@ -69,18 +69,18 @@ def dress(node: Object, pieces: list[Piece]) -> Object:
 def _precedes(piece: Piece, part: Part, offset: int, rank: int, *, by_id: bool) -> bool:
     if by_id:
         return piece.follower == (part.id_digest or digests.NO_ID)
-    if piece.holder is Holder.CARRIER:
+    if piece.holder == "carrier":
         return piece.offset <= offset
     if piece.offset != offset:  # Inside a text that cannot be cut, it goes before that text.
         return piece.offset < offset + part.size
-    if piece.holder is Holder.HOSTED:
+    if piece.holder == "hosted":
         return part.size > 0
-    is_issued = part.kind is Kind.HOSTED or (part.is_blank and bool(part.item_id))
-    return part.size > 0 or part.kind is Kind.CALL or (is_issued and piece.rank <= rank)
+    is_issued = part.kind == "hosted" or (part.is_blank and bool(part.item_id))
+    return part.size > 0 or part.kind == "call" or (is_issued and piece.rank <= rank)
 
 
 def _sits_on(piece: Piece, part: Part, offset: int, rank: int) -> bool:
-    if piece.holder is Holder.CARRIER:
+    if piece.holder == "carrier":
         return piece.offset <= offset + part.size and part.size > 0
-    is_hosted = piece.holder is Holder.HOSTED and part.kind is Kind.HOSTED
+    is_hosted = piece.holder == "hosted" and part.kind == "hosted"
     return is_hosted and (piece.offset, piece.rank) == (offset, rank)

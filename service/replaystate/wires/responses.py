@@ -12,7 +12,7 @@ from replaystate.wires.exact_json import Json, Object, dump
 from replaystate.wires.fields import without_signed_id
 from replaystate.wires.gateways import pinned_upstreams, upstream_of
 from replaystate.wires.message import Kind, Message, Part
-from replaystate.wires.piece import Holder, Piece
+from replaystate.wires.piece import Piece
 from replaystate.wires.reading import MessageReader
 from replaystate.wires.state import (
     block_shape,
@@ -21,7 +21,7 @@ from replaystate.wires.state import (
 )
 
 _PLACEHOLDER = Piece.of(
-    Holder.BLOCK,
+    "block",
     ("reasoning_text_item",),
     {"type": "reasoning", "summary": [], "content": [{"type": "reasoning_text", "text": " "}]},
 )
@@ -124,7 +124,7 @@ class OpenAIResponses(Wire):
             text = "".join(text_at(entry, "text") for entry in super().blocks(block))
             refused = not text and type(block.get("content")) is list and _refuses(block)
             return (
-                Part(Kind.HOSTED, block, item_id=item_id)
+                Part("hosted", block, item_id=item_id)
                 if refused
                 else Part.of_text(block, text, item_id)
             )
@@ -135,10 +135,10 @@ class OpenAIResponses(Wire):
         if kind in _BUILT_IN_CALLS:
             return Part.of_call(block, text_at(block, "call_id"), kind, _action(block), item_id)
         if _is_reference(block):
-            return Part(Kind.REFERENCE, block, item_id=item_id)
+            return Part("reference", block, item_id=item_id)
         if kind in ("compaction", "compaction_summary"):
-            return Part(Kind.COMPACTION, block, item_id=item_id)
-        return Part(Kind.HOSTED, block, call_id=text_at(block, "call_id"), item_id=item_id)
+            return Part("compaction", block, item_id=item_id)
+        return Part("hosted", block, call_id=text_at(block, "call_id"), item_id=item_id)
 
     def text_part(self, text: str) -> Part:
         return Part.of_text({"type": "message", "role": "assistant", "content": text}, text)
@@ -163,9 +163,7 @@ class OpenAIResponses(Wire):
         return without(block, *unset) if unset else block
 
     def without_item_id(self, part: Part) -> Part:
-        is_optional = (
-            part.kind is not Kind.REFERENCE and text_at(part.block, "type") in _ID_OPTIONAL
-        )
+        is_optional = part.kind != "reference" and text_at(part.block, "type") in _ID_OPTIONAL
         if not (part.item_id and is_optional):
             return part
         return replace(part, block=without(part.block, "id"), item_id="", id_digest=b"")

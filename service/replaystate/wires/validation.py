@@ -2,7 +2,7 @@
 
 from replaystate.wires.errors import MalformedState
 from replaystate.wires.exact_json import Json
-from replaystate.wires.piece import Holder, Piece
+from replaystate.wires.piece import Piece
 from replaystate.wires.state import LIST_FIELDS, OPAQUE_KEYS, READABLE_KEYS, TEXT_FIELDS
 
 _OBJECTS = ("reasoningContent", "reasoningText")
@@ -11,7 +11,7 @@ _STRINGS_OR_ENTRIES = READABLE_KEYS | {"content"}
 
 def check_state(piece: Piece) -> None:
     value, name = piece.parse(), piece.path[-1]
-    if piece.holder is not Holder.BLOCK:
+    if piece.holder != "block":
         if name in TEXT_FIELDS and type(value) is not str:
             raise MalformedState(name, "must be a string", value)
         _check(name, value)

@@ -12,8 +12,8 @@ from replaystate.wires import digests
 from replaystate.wires.base import Preamble, Wire
 from replaystate.wires.content import as_bound, is_deferred
 from replaystate.wires.exact_json import Json, Object, canonical
-from replaystate.wires.message import Kind, Part
-from replaystate.wires.piece import Holder, Piece
+from replaystate.wires.message import Part
+from replaystate.wires.piece import Piece
 from replaystate.wires.placing import place
 
 
@@ -80,7 +80,7 @@ class Binding(Struct, gc=False):
 
 def lead_of(wire: Wire, parts: list[Part], pieces: list[Piece]) -> bytes:
     """The digest of a turn's own content before its last block of state."""
-    blocks = [piece for piece in pieces if piece.holder is Holder.BLOCK]
+    blocks = [piece for piece in pieces if piece.holder == "block"]
     if not blocks or (blocks[-1].offset, blocks[-1].rank) == (0, 0):
         return b""
     lead = []
@@ -99,9 +99,9 @@ def _compactions(parts: list[Part]) -> list[int]:
 def _content_of(parts: Iterable[Part], deferred: dict[str, bytes]) -> bytes:
     content = []
     for part in parts:
-        if part.kind is Kind.CALL:
+        if part.kind == "call":
             content.append(b"\0call" + digests.encode(part.call_id) + part.essence)
-        elif part.kind is not Kind.TEXT:
+        elif part.kind != "text":
             content += map(canonical, as_bound([part.block], deferred))
         elif part.text:
             content.append(b"\0text" + digests.encode(part.text))

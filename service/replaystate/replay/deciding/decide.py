@@ -16,7 +16,7 @@ from replaystate.replay.matching.sighting import Fit, Match
 from replaystate.replay.outcomes import Action, Reason
 from replaystate.replay.records import Turn
 from replaystate.wires.message import Message
-from replaystate.wires.piece import Holder, reasoning_of
+from replaystate.wires.piece import reasoning_of
 
 
 class Case(Struct, gc=False):
@@ -30,7 +30,7 @@ class Case(Struct, gc=False):
 
 
 def _carrier_changed(case: Case) -> bool:
-    return case.fit is not Fit.EXACT
+    return case.fit != "exact"
 
 
 def _issuer_mismatch(case: Case) -> bool:
@@ -78,10 +78,10 @@ def decide(
 ) -> Decision:
     if message.pieces and message.is_empty:
         return Decision(Action.DROPPED, Reason.ORPHANED)
-    if match.fit is Fit.AMBIGUOUS:
+    if match.fit == "ambiguous":
         return Decision(Action.DROPPED, Reason.AMBIGUOUS)
     turn = match.stateful_turn
-    own = turn.opaque if turn and match.fit is Fit.EXACT else ()
+    own = turn.opaque if turn and match.fit == "exact" else ()
     if len(message.opaque) > len(own) and _stays_joined(message, to, lookup, binding):
         return Decision(Action.KEPT, Reason.CARRIER_CHANGED, message.pieces)
     if turn is None:
@@ -101,7 +101,7 @@ def _stays_joined(
         return False
     # Each later answer is bound to what the first is, and to the unchanged answers between.
     cases = [
-        Case(turn, Fit.EXACT, message, to, None if number else binding)
+        Case(turn, "exact", message, to, None if number else binding)
         for number, turn in enumerate(owners_if_joined(message, lookup))
     ]
     return bool(cases) and not any(is_closed(case) for case in cases for _, is_closed in GATES)
@@ -124,7 +124,7 @@ def _restore(case: Case) -> Decision:
     pieces = ties.sendable(case.to, message, turn)
     if turn.hosted and len(turn.hosted) != message.hosted_count:
         # With a hosted part gone, its signature could land on another.
-        pieces = [piece for piece in pieces if piece.holder is not Holder.HOSTED]
+        pieces = [piece for piece in pieces if piece.holder != "hosted"]
     if not pieces:
         return Decision(Action.DROPPED, Reason.ORPHANED)
     return Decision(Action.RESTORED, pieces=pieces)

@@ -6,14 +6,13 @@ from replaystate.replay.matching.index import Lookup
 from replaystate.replay.matching.keys import by_compaction
 from replaystate.replay.matching.sighting import Found
 from replaystate.wires.content import compaction_digests
-from replaystate.wires.message import Kind
 
 
 def check_readable(found: Found, to: Destination, lookup: Lookup) -> None:
     for part in found.match.seen.message.parts:
-        if part.kind is Kind.COMPACTION:
+        if part.kind == "compaction":
             what, keys = "a compaction item", [*map(by_compaction, compaction_digests(part))]
-        elif part.kind is Kind.REFERENCE:
+        elif part.kind == "reference":
             what, keys = "a referenced item", [part.id_digest]
         else:
             continue

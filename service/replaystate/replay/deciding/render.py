@@ -10,13 +10,13 @@ from replaystate.replay.deciding.foreign import check_readable
 from replaystate.replay.deciding.repair import Draft, Repairer
 from replaystate.replay.matching import demotion
 from replaystate.replay.matching.index import Lookup
-from replaystate.replay.matching.sighting import Fit, Found, Match, Sighting
+from replaystate.replay.matching.sighting import Found, Match, Sighting
 from replaystate.replay.outcomes import Action, Reason, RepairKind
 from replaystate.replay.records import Sent, Turn
 from replaystate.wires.base import Wire
 from replaystate.wires.exact_json import Json
 from replaystate.wires.message import Message, Part
-from replaystate.wires.piece import Holder, Piece
+from replaystate.wires.piece import Piece
 
 _OWN_STATE = Sent.STATE.value
 _UNKNOWN_STATE = (Sent.STATE | Sent.UNKNOWN_STATE).value
@@ -41,18 +41,18 @@ def render(found: Found, to: Destination, lookup: Lookup, binding: Binding | Non
     decision = decide(match, whole, to, lookup, binding)
     if len(found.items) == 1 or not wire.has_messages:
         messages = [whole]
-    elif turn and match.fit is Fit.EXACT:
+    elif turn and match.fit == "exact":
         messages = [whole.with_parts([part for part in whole.parts if not part.is_blank])]
     else:
         messages = _apart(found, wire)
     if found.through or (
-        wire.has_messages and len(messages) < len(found.items) and match.fit is Fit.EXACT
+        wire.has_messages and len(messages) < len(found.items) and match.fit == "exact"
     ):
         result.repairs.append(RepairKind.REGROUPED)
     if decision.reasoning and to.profile.demote and not to.options.never_demote:
         _demote(decision, messages, wire)
     _account(result, match, decision)
-    if turn and match.fit is Fit.EXACT and _ends_in_orphan(found, wire, turn):
+    if turn and match.fit == "exact" and _ends_in_orphan(found, wire, turn):
         result.outcomes.append((Action.DROPPED, Reason.ORPHANED))
     repairer = Repairer(to)
     for draft in _drafts(match, decision, messages, to):
@@ -122,7 +122,7 @@ def _drafts(
     action, pieces, turn = decision.action, decision.pieces, match.turn
     if action is Action.RESTORED:
         return [Draft(messages[0], pieces, turn)]
-    is_own = action is None and match.fit is Fit.EXACT and turn is not None and to.issued(turn)
+    is_own = action is None and match.fit == "exact" and turn is not None and to.issued(turn)
     lost_state = action is not None and not pieces
     drafts = []
     for message, own in zip(messages, _share(pieces, messages), strict=True):
@@ -141,7 +141,7 @@ def _share(kept: list[Piece], messages: list[Message]) -> list[list[Piece]]:
         for piece in (*messages[at].fillers, *messages[at].pieces):
             if (piece.path, piece.json) in wanted:
                 shares[at].append(piece)
-                if piece.holder is Holder.BLOCK and piece.is_private:
+                if piece.holder == "block" and piece.is_private:
                     wanted.remove((piece.path, piece.json))
     return shares
 

@@ -11,8 +11,8 @@ from replaystate.replay.records import Sent, Turn
 from replaystate.wires.access import without
 from replaystate.wires.fields import put_field
 from replaystate.wires.gateways import with_sentinel_detail, without_copies
-from replaystate.wires.message import Kind, Message, Part
-from replaystate.wires.piece import Holder, Piece
+from replaystate.wires.message import Message, Part
+from replaystate.wires.piece import Piece
 from replaystate.wires.state import SENTINEL
 
 _BARE_TURN = Sent.BARE_TURN.value
@@ -104,7 +104,7 @@ class Repairer:
 
     def _add_sentinel(self, draft: Draft) -> None:
         if self._to.profile.signs_every_part and not any(piece.opaque for piece in draft.pieces):
-            parts = [p for p in draft.message.parts if p.kind is not Kind.CALL and not p.is_blank]
+            parts = [p for p in draft.message.parts if p.kind != "call" and not p.is_blank]
             if parts:
                 self._sign(draft, parts)
         calls = draft.message.calls
@@ -112,9 +112,9 @@ class Repairer:
             return
         call_end = _first_call_end(draft.message)
         for piece in draft.pieces:
-            on_call = piece.holder is Holder.CARRIER and piece.offset == call_end
+            on_call = piece.holder == "carrier" and piece.offset == call_end
             # Older models sign the first part, whatever it is, and gateways sign the message.
-            as_issued = piece.holder is Holder.MESSAGE or (draft.turn and piece.offset < call_end)
+            as_issued = piece.holder == "message" or (draft.turn and piece.offset < call_end)
             if piece.opaque and calls[0].essence and (on_call or as_issued):
                 return
         if not self._to.profile.sentinel:
@@ -138,6 +138,6 @@ def _first_call_end(message: Message) -> int:
     offset = 0
     for part in message.parts:
         offset += part.size
-        if part.kind is Kind.CALL:
+        if part.kind == "call":
             return offset if part.size else offset + 1
     return 0

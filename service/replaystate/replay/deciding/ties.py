@@ -5,8 +5,8 @@ from msgspec.structs import replace
 from replaystate.replay.deciding.destination import Destination
 from replaystate.replay.records import Turn
 from replaystate.wires import digests
-from replaystate.wires.message import Kind, Message, Part
-from replaystate.wires.piece import Holder, Piece
+from replaystate.wires.message import Message, Part
+from replaystate.wires.piece import Piece
 
 
 def are_intact(message: Message, turn: Turn | None) -> bool:
@@ -15,7 +15,7 @@ def are_intact(message: Message, turn: Turn | None) -> bool:
         return True
     if any(piece.is_reference for piece in message.pieces):
         return True  # Clients send calls without ids after a reference, and that is accepted.
-    ids = [part.id_digest for part in message.parts if part.size or part.kind is Kind.REFERENCE]
+    ids = [part.id_digest for part in message.parts if part.size or part.kind == "reference"]
     if turn is None:
         return all(ids)
     if not turn.item_ids:
@@ -34,7 +34,7 @@ def lacks_blob(to: Destination, message: Message, turn: Turn | None) -> bool:
     pieces = (turn or message).pieces
     summaries = [piece for piece in pieces if not piece.opaque and piece.is_summary]
     if summaries and len(summaries) < len(pieces):  # One that was cut short is not sent anyway.
-        summaries = [p for p in summaries if p.follower or p.holder is not Holder.BLOCK]
+        summaries = [p for p in summaries if p.follower or p.holder != "block"]
     return bool(summaries) and not (
         (turn is None or turn.stored)
         and not to.terms.stateless
@@ -49,7 +49,7 @@ def sendable(to: Destination, message: Message, turn: Turn | None) -> list[Piece
     pieces = (turn or message).pieces
     if not to.wire.has_item_ids:  # A message that ends in signed state is refused.
         is_strict = to.profile.needs_blob
-        return [p for p in pieces if p.follower or p.holder is not Holder.BLOCK or not is_strict]
+        return [p for p in pieces if p.follower or p.holder != "block" or not is_strict]
     if to.profile.item_ids != "free":  # Reasoning is refused without the item that followed it.
         lost = {b"", *(_lost_items(message, turn) if turn else ())}
         pieces = [piece for piece in pieces if piece.follower not in lost]

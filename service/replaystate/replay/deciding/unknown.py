@@ -7,7 +7,7 @@ from replaystate.replay.matching.index import Lookup
 from replaystate.replay.matching.sighting import Match
 from replaystate.replay.outcomes import Action, Reason
 from replaystate.wires.message import Message
-from replaystate.wires.piece import Holder, Piece, reasoning_of
+from replaystate.wires.piece import Piece, reasoning_of
 
 
 def decide_unknown(match: Match, to: Destination, lookup: Lookup) -> Decision:
@@ -41,7 +41,7 @@ def _private(message: Message, to: Destination) -> Decision:
             return Decision(Action.KEPT, Reason.UNKNOWN_STATE, pieces)
         return Decision(Action.DROPPED, Reason.ORPHANED)
     # A plain field stands without its signature. The text in a signed block does not.
-    fields = [p for p in message.pieces if p.holder is Holder.MESSAGE and not p.opaque]
+    fields = [p for p in message.pieces if p.holder == "message" and not p.opaque]
     kept = list(filter(to.reads, fields)) if _takes_plain_text(to) else []
     reasoning = "" if kept else _reasoning(message, to)
     return Decision(Action.STRIPPED, Reason.UNKNOWN_STATE, kept, reasoning)

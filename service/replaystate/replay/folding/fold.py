@@ -17,7 +17,7 @@ from replaystate.replay.matching.finder import Finder
 from replaystate.replay.matching.index import Index, Lookup
 from replaystate.replay.matching.match import Matcher
 from replaystate.replay.matching.segments import Segment, located, segments_of
-from replaystate.replay.matching.sighting import Fit, Found
+from replaystate.replay.matching.sighting import Found
 from replaystate.replay.outcomes import Action, Outcome, Reason, Repair
 from replaystate.replay.profiles.profile import rejectable_among
 from replaystate.replay.records import Turn
@@ -126,7 +126,7 @@ class Fold:
         rendered = render(found, self.to, self.lookup, progress.binding)
         if match.turn or match.seen.calls:
             progress.speaker = match.turn
-        if match.fit is Fit.EXACT:
+        if match.fit == "exact":
             progress.tally.reach_matched_turn()
         was_missing = match.stateful_turn is not None and not match.seen.message.pieces
         for action, reason in rendered.outcomes:

@@ -5,7 +5,7 @@ from hashlib import sha256
 
 from replaystate.wires import digests
 from replaystate.wires.content import hosted_identity
-from replaystate.wires.message import Kind, Part
+from replaystate.wires.message import Part
 from replaystate.wires.state import base_id
 
 _COUNTER = re.compile(r"(?:.*[_:.-]|[a-z]{0,4})\d{1,4}")
@@ -25,7 +25,7 @@ class CarrierHash:
 
     def add(self, part: Part) -> None:
         self.size += part.size
-        if part.kind is Kind.TEXT:
+        if part.kind == "text":
             self._text.update(part.essence)
         elif part.essence:
             self._calls.update(part.essence)
@@ -42,7 +42,7 @@ def carrier_of(parts: list[Part]) -> bytes:
         carrier.add(part)
     if carrier.size:
         return carrier.digest()
-    hosted = [hosted_identity(part) for part in parts if part.kind is Kind.HOSTED]
+    hosted = [hosted_identity(part) for part in parts if part.kind == "hosted"]
     return digests.digest(b"hosted", *hosted) if hosted else b""
 
 
@@ -57,13 +57,13 @@ def openings_of(parts: list[Part]) -> list[bytes]:
 
 
 def hosted_ids(parts: list[Part]) -> list[bytes]:
-    return [part.id_digest or digests.NO_ID for part in parts if part.kind is Kind.HOSTED]
+    return [part.id_digest or digests.NO_ID for part in parts if part.kind == "hosted"]
 
 
 def layout_of(parts: list[Part]) -> list[int]:
     layout, text = [], 0
     for part in parts:
-        if part.kind is Kind.TEXT:
+        if part.kind == "text":
             text += part.size
         elif part.essence:
             layout.append(text)
@@ -72,7 +72,7 @@ def layout_of(parts: list[Part]) -> list[int]:
 
 def issued_calls(parts: list[Part]) -> list[Part]:
     """Without the synthetic calls of Correct."""
-    return [part for part in parts if part.kind is Kind.CALL and part.essence]
+    return [part for part in parts if part.kind == "call" and part.essence]
 
 
 def tools_of(calls: list[Part]) -> bytes:

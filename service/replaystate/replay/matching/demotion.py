@@ -7,7 +7,6 @@ from replaystate.replay.records import Turn
 from replaystate.wires import digests
 from replaystate.wires.base import Wire
 from replaystate.wires.message import (
-    Kind,
     Message,
     in_think_tags,
     split_think,
@@ -47,7 +46,7 @@ def demote(wire: Wire, message: Message, reasoning: str) -> Message | None:
 def heads(message: Message) -> Iterator[tuple[bytes, int]]:
     """The digest and length of each opening of the message that could be demoted reasoning."""
     first = next((part for part in message.parts if not part.is_blank), None)
-    if first is None or first.kind is not Kind.TEXT:
+    if first is None or first.kind != "text":
         return
     hasher = sha256()
     length = 0
@@ -72,7 +71,7 @@ def without_traces(wire: Wire, message: Message, turn: Turn) -> Message:
     # What is left of a signature in a call id may be too short to look like one.
     if IN_CALL_ID in [piece.path for piece in turn.pieces]:
         parts = [
-            wire.with_call_id(p, base_id(p.call_id)) if p.kind is Kind.CALL and p.call_id else p
+            wire.with_call_id(p, base_id(p.call_id)) if p.kind == "call" and p.call_id else p
             for p in message.parts
         ]
         message = message.with_parts(parts)

@@ -10,7 +10,7 @@ from replaystate.replay.matching.index import Lookup
 from replaystate.replay.matching.keys import by_opening
 from replaystate.replay.matching.match import Matcher
 from replaystate.replay.matching.segments import Segment, located
-from replaystate.replay.matching.sighting import Fit, Found, Match, Sighting
+from replaystate.replay.matching.sighting import Found, Match, Sighting
 from replaystate.wires import digests
 from replaystate.wires.base import Wire
 from replaystate.wires.body import Item
@@ -40,7 +40,7 @@ class Finder:
     def turns(self, at: int) -> Iterator[Found]:
         for found in self._candidates(self._segments[at].run, at):
             self._matcher.accept(found.match, self._context)
-            if found.match.fit is Fit.NONE and len(found.items) > 1:
+            if found.match.fit == "none" and len(found.items) > 1:
                 yield from self._uncaptured(found)
             else:
                 yield found
@@ -59,7 +59,7 @@ class Finder:
             correction = self.read(run[-1:])
             if not correction.has_carrier:
                 yield from self._turns_of(run[:-1], self.read(run[:-1]), at)
-                yield Found(run[-1:], Match(Fit.NONE, Sighting(correction)))
+                yield Found(run[-1:], Match("none", Sighting(correction)))
                 return
         yield from self._turns_of(run, message, at)
 
@@ -99,7 +99,7 @@ class Finder:
     ) -> Found | None:
         """The turn of the items that close a run: all of it, or the part before a first result."""
         match = self._matcher.exact(message, context)
-        if match and match.fit is Fit.EXACT:
+        if match and match.fit == "exact":
             return Found(items, match)
         split = self._across_results(items, message, at, context)
         return split or (Found(items, match) if match else None)
@@ -115,7 +115,7 @@ class Finder:
             so_far = carrier.digest()
             if last > at and self._lookup.has(so_far):
                 match = self._matcher.exact(self.read(items), context)
-                if match and match.fit is Fit.EXACT and match.stateful_turn:
+                if match and match.fit == "exact" and match.stateful_turn:
                     return Found(items, match, last)
             is_open = self._lookup.has(by_opening(so_far))
             if not is_open or not all(map(self._is_results, self._segments[last].clients)):
@@ -152,7 +152,7 @@ class Finder:
         end = bounds.before_orphans(done) if singles else len(run)
         yield self._unmatched(run[done:end], message if end - done == len(run) else None)
         if end < len(run):
-            yield Found(run[end:], Match(Fit.NONE, Sighting(self.read(run[end:]))))
+            yield Found(run[end:], Match("none", Sighting(self.read(run[end:]))))
 
     def _with_gap(
         self, gap: list[Item], items: list[Item], closes_run: bool, at: int
@@ -195,7 +195,7 @@ class Finder:
             has_content |= single.has_carrier
         for start, end in pairwise([*starts, len(singles)]):
             items = found.items[start:end]
-            yield Found(items, Match(Fit.NONE, Sighting(self.read(items))))
+            yield Found(items, Match("none", Sighting(self.read(items))))
 
     def _by_reference(self, run: list[Item]) -> Iterator[Found]:
         """Items belong to the turn that issued their id, or else to the item before them."""

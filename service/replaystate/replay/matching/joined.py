@@ -5,7 +5,7 @@ from replaystate.replay.matching.index import Lookup
 from replaystate.replay.matching.keys import by_opening
 from replaystate.replay.records import Turn
 from replaystate.wires.digests import NO_ID, squeeze
-from replaystate.wires.message import Kind, Message
+from replaystate.wires.message import Message
 from replaystate.wires.piece import reasoning_of
 
 
@@ -37,7 +37,7 @@ def _carriers(message: Message, lookup: Lookup) -> set[bytes] | None:
 
 def _hosted_carriers(message: Message, owners: list[Turn]) -> set[bytes]:
     """Those of the answers that are only hosted blocks, and so add nothing to the text or calls."""
-    hosted = [part for part in message.parts if part.kind is Kind.HOSTED]
+    hosted = [part for part in message.parts if part.kind == "hosted"]
     places = {part.id_digest: at for at, part in enumerate(hosted)}
     carriers = set()
     for turn in owners:

@@ -32,7 +32,7 @@ class Matcher:
     def exact(self, message: Message, context: Context) -> Match | None:
         """The match by carrier: exact, or changed in its ids alone, or ambiguous."""
         match = self._by_carrier(Sighting(message), context)
-        if match is None or match.fit is Fit.AMBIGUOUS:
+        if match is None or match.fit == "ambiguous":
             for key, length in self.demoted_heads(message):
                 rest = Sighting(demotion.without_head(self._wire, message, length), key)
                 other = self._by_carrier(rest, context)
@@ -50,21 +50,21 @@ class Matcher:
             owner = turn or (self._lookup.only(key) if length > _TELLING_LENGTH else None)
             rest = Sighting(demotion.without_head(self._wire, message, length), key)
             if owner and owner.reasoning == key and rest.carrier and self._is_new(owner):
-                return Match(Fit.CHANGED, rest, owner)
-        return self._changed(seen, turn) if turn else Match(Fit.NONE, seen)
+                return Match("changed", rest, owner)
+        return self._changed(seen, turn) if turn else Match("none", seen)
 
     def referenced(self, message: Message) -> Match:
         """For items that stand for stored ones: there is no text to compare, only ids."""
         seen = Sighting(message)
         turn = next(filter(None, map(self._lookup.only, seen.item_ids())), None)
         if turn is None:
-            return Match(Fit.NONE, seen)
-        return Match(Fit.EXACT if self._is_new(turn) else Fit.REPEATED, seen, turn)
+            return Match("none", seen)
+        return Match("exact" if self._is_new(turn) else "repeated", seen, turn)
 
     def accept(self, match: Match, context: Context) -> None:
         if match.turn:
             self.taken[match.fit, match.turn] = None
-        if match.turn and match.fit is Fit.EXACT:
+        if match.turn and match.fit == "exact":
             context.add_matched(match.turn)
         else:
             context.add_unmatched(match.seen.carrier, match.seen.call_ids)
@@ -164,25 +164,25 @@ class Matcher:
 
     def _found(self, seen: Sighting, turn: Turn) -> Match:
         moved = turn.origin.wire == self._wire.name and layout_of(seen.message.parts) != turn.layout
-        return Match(Fit.CHANGED if moved else Fit.EXACT, seen, turn)
+        return Match("changed" if moved else "exact", seen, turn)
 
     def _changed(self, seen: Sighting, turn: Turn) -> Match:
-        return Match(Fit.CHANGED if self._is_new(turn) else Fit.REPEATED, seen, turn)
+        return Match("changed" if self._is_new(turn) else "repeated", seen, turn)
 
     def _refused(self, seen: Sighting) -> Match | None:
         if seen.message.pieces and seen.is_uncaptured(self._lookup):
             return None
         has_state = self._lookup.has(keys.with_state(seen.carrier))
-        return Match(Fit.AMBIGUOUS, seen) if has_state else None
+        return Match("ambiguous", seen) if has_state else None
 
     def _fits(self, seen: Sighting, turn: Turn) -> bool:
         return turn.carrier == seen.carrier and self._is_free(turn) and seen.keeps_ids(turn)
 
     def _is_free(self, turn: Turn) -> bool:
-        return (Fit.EXACT, turn) not in self.taken
+        return ("exact", turn) not in self.taken
 
     def _is_new(self, turn: Turn) -> bool:
-        return self._is_free(turn) and (Fit.CHANGED, turn) not in self.taken
+        return self._is_free(turn) and ("changed", turn) not in self.taken
 
 
 def _first_answer(turns: Sequence[Turn], seen: Sighting, context: Context) -> Turn | None:

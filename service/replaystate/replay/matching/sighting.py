@@ -1,7 +1,7 @@
 """What a request shows of a turn, and which captured turn that proved to be."""
 
 from collections.abc import Iterator
-from enum import IntEnum, auto
+from typing import Literal
 
 from msgspec import Struct
 
@@ -10,16 +10,16 @@ from replaystate.replay.matching.carrier import call_digest, carrier_of, is_coun
 from replaystate.replay.matching.index import Lookup
 from replaystate.replay.records import Turn
 from replaystate.wires.body import Item
-from replaystate.wires.message import Kind, Message
+from replaystate.wires.message import Message
 from replaystate.wires.state import IN_CALL_ID
 
-
-class Fit(IntEnum):
-    EXACT = auto()
-    CHANGED = auto()  # It is that turn, with another carrier.
-    REPEATED = auto()  # It holds ids or state of a turn that the request has shown already.
-    AMBIGUOUS = auto()
-    NONE = auto()
+Fit = Literal[
+    "exact",
+    "changed",  # It is that turn, with another carrier.
+    "repeated",  # It holds ids or state of a turn that the request has shown already.
+    "ambiguous",
+    "none",
+]
 
 
 class Sighting:
@@ -40,9 +40,7 @@ class Sighting:
                 yield digest
 
     def item_ids(self) -> list[bytes]:
-        return [
-            p.id_digest for p in self.message.parts if p.id_digest and p.kind is not Kind.COMPACTION
-        ]
+        return [p.id_digest for p in self.message.parts if p.id_digest and p.kind != "compaction"]
 
     def state_digests(self) -> list[bytes]:
         message = self.message
@@ -81,9 +79,7 @@ class Match(Struct, gc=False):
     @property
     def stateful_turn(self) -> Turn | None:
         """The captured turn, if it has state and this is its place in the request."""
-        return (
-            self.turn if self.turn and self.turn.pieces and self.fit is not Fit.REPEATED else None
-        )
+        return self.turn if self.turn and self.turn.pieces and self.fit != "repeated" else None
 
 
 class Found(Struct, gc=False):
