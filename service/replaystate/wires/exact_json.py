@@ -56,7 +56,9 @@ def _constant(_: str) -> NoReturn:
     raise ValueError
 
 
-_decoder = json.JSONDecoder(parse_float=Number, parse_int=_integer, parse_constant=_constant)
+_decode_at = json.JSONDecoder(
+    parse_float=Number, parse_int=_integer, parse_constant=_constant
+).raw_decode
 
 
 def decode(data: bytes | memoryview, field: str) -> str:
@@ -73,7 +75,7 @@ def skip_space(text: str, at: int) -> int:
 def scan(text: str, start: int, field: str) -> tuple[Json, int]:
     """The value at `start`, and where it ends."""
     try:
-        value, end = _decoder.raw_decode(text, start)
+        value, end = _decode_at(text, start)
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
         raise MalformedJson(

@@ -5,8 +5,8 @@ merge text, drop empty blocks and leave out hosted items.
 """
 
 from bisect import bisect_left, bisect_right
-from collections import deque
 from collections.abc import Callable, Iterator
+from operator import attrgetter
 
 from msgspec import Raw
 
@@ -19,30 +19,35 @@ from replaystate.wires.piece import Piece
 Placed = Piece | tuple[Part, list[Piece]]
 """A block of state, or a part with the state that sits on it."""
 
-
 Split = Callable[[Part, list[int]], list[Part]]
 
+_KIND = attrgetter("kind")
 
-def place(parts: list[Part], pieces: list[Piece], split: Split) -> Iterator[Placed]:
-    waiting = deque([piece for piece in pieces if piece.holder != "message"])
-    by_id = "reference" in [part.kind for part in parts]  # A reference hides its size.
-    if waiting and waiting[-1].offset and not by_id:
+
+def place(parts: list[Part], pieces: list[Piece], split: Split) -> list[Placed]:
+    waiting = [piece for piece in reversed(pieces) if piece.holder != "message"]  # A stack.
+    by_id = "reference" in map(_KIND, parts)  # A reference hides its size.
+    if waiting and waiting[0].offset and not by_id:
         parts = list(_split_at(parts, sorted({piece.offset for piece in waiting}), split))
+    placed: list[Placed] = []
     offset = rank = 0
     for part in parts:
         held = []
         while waiting:
-            if _precedes(waiting[0], part, offset, rank, by_id=by_id):
-                piece = waiting.popleft()
+            if _precedes(waiting[-1], part, offset, rank, by_id=by_id):
+                piece = waiting.pop()
                 if piece.holder == "block":  # Any other has lost its part.
-                    yield piece
-            elif _sits_on(waiting[0], part, offset, rank):
-                held.append(waiting.popleft())
+                    placed.append(piece)
+            elif _sits_on(waiting[-1], part, offset, rank):
+                held.append(waiting.pop())
             else:
                 break
-        yield part, held
-        offset, rank = advance(part, offset, rank)
-    yield from (piece for piece in waiting if piece.holder == "block")
+        placed.append((part, held))
+        if waiting:
+            offset, rank = advance(part, offset, rank)
+    if waiting:
+        placed += [piece for piece in reversed(waiting) if piece.holder == "block"]
+    return placed
 
 
 def _split_at(parts: list[Part], offsets: list[int], split: Split) -> Iterator[Part]:

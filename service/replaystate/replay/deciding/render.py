@@ -96,7 +96,8 @@ def _account(result: Rendered, match: Match, decision: Decision) -> None:
     message, turn = match.seen.message, match.stateful_turn
     if turn and decision.action is Action.RESTORED:
         result.opaque, result.sent = turn.opaque, _OWN_STATE
-        result.restored_bytes = sum(len(piece.json) for piece in decision.pieces)
+        for piece in decision.pieces:
+            result.restored_bytes += len(piece.json)
     elif decision.pieces and not message.refers:  # No cure takes references away.
         result.sent = _UNKNOWN_STATE
         result.opaque = message.opaque if decision.action is Action.KEPT else []

@@ -1,4 +1,4 @@
-"""What Prepare does to the client's own items: pair results with their calls, and remove state."""
+"""What Prepare does to the client's own items: remove state, and pair results with their calls."""
 
 from collections.abc import Mapping
 
@@ -6,49 +6,69 @@ from msgspec import Struct
 
 from replaystate.replay.deciding.destination import Destination
 from replaystate.replay.matching.context import Context
+from replaystate.replay.matching.segments import located
 from replaystate.wires.access import value_at, without
+from replaystate.wires.base import Path, Wire
+from replaystate.wires.body import Item
+from replaystate.wires.errors import BadInput
 from replaystate.wires.exact_json import Object
 from replaystate.wires.fields import put_field, without_copied_state
 from replaystate.wires.state import ID_SEPARATOR, base_id, is_misplaced, public_id
 
 
 class ClientItem(Struct, gc=False):
-    value: Object | None  # None if it held only state.
-    blocks: list[Object]
-    answered: list[str]  # The calls whose results it holds, by public id.
+    given: Item
+    shell: Object
+    is_instruction: bool
     held_state: bool
+    is_edited: bool = False  # The blocks are no longer those of the shell.
+    blocks: list[Object] = []
+    results: list[tuple[int, Path]] = []  # Which blocks are results, and where they name a call.
 
-
-def rewrite(
-    to: Destination, original: Object, call_ids: Mapping[str, str], context: Context
-) -> ClientItem:
-    """`call_ids` has the ids of the calls as they are sent, by `base_id`."""
-    wire, item = to.wire, without_copied_state(original)
-    held_state = item is not original
-    if to.profile.rejects and wire.has_messages and not item.keys().isdisjoint(to.profile.rejects):
-        item = without(item, *to.profile.rejects)
-    given = wire.client_blocks(item)
-    blocks, answered = [], []
-    for written in given:
-        if is_misplaced(written):
-            held_state = True
-            continue
-        block = written if written is item else without_copied_state(written)
-        held_state |= block is not written
-        if path := wire.result_id_path(block):
-            call_id = value_at(block, path)
+    def pair_results(self, call_ids: Mapping[str, str]) -> list[str]:
+        """Give each result its call's id as that is sent. Return the `base_id` of each."""
+        answered = []
+        for at, path in self.results:
+            call_id = value_at(self.blocks[at], path)
             call_id = call_id if type(call_id) is str else ""
-            sent = call_ids.get(base_id(call_id)) or public_id(call_id)
+            base = base_id(call_id)
+            sent = call_ids.get(base) or public_id(call_id)
             if sent != call_id and ID_SEPARATOR in sent + call_id:
-                block = put_field(block, path, sent)
-            answered.append(base_id(call_id))
-            context.add_client(wire.result_content(block))
-        elif wire.is_instruction(item):
-            context.add_instructions(block)
-        else:
-            context.add_client(block)
-        blocks.append(block)
-    if blocks == given:
-        return ClientItem(item, blocks, answered, held_state)
-    value = wire.with_client_blocks(item, blocks) if any(blocks) else None
-    return ClientItem(value, blocks, answered, held_state)
+                self.blocks[at], self.is_edited = put_field(self.blocks[at], path, sent), True
+            answered.append(base)
+        return answered
+
+    def written(self, wire: Wire) -> Object | None:
+        """None if it held only state."""
+        if not self.is_edited:
+            return self.shell
+        return wire.with_client_blocks(self.shell, self.blocks) if any(self.blocks) else None
+
+
+def read(to: Destination, given: Item, context: Context) -> ClientItem:
+    """Take the state out of an item, and add what is left to the context."""
+    wire, rejects = to.wire, to.profile.rejects
+    try:
+        shell = without_copied_state(given.value)
+        held_state = shell is not given.value
+        if rejects and wire.has_messages and not shell.keys().isdisjoint(rejects):
+            shell = without(shell, *rejects)
+        item = ClientItem(given, shell, wire.is_instruction(shell), held_state)
+        for written in wire.client_blocks(shell):
+            if is_misplaced(written):
+                item.held_state = item.is_edited = True
+                continue
+            block = written if written is shell else without_copied_state(written)
+            if block is not written:
+                item.held_state = item.is_edited = True
+            if path := wire.result_id_path(block):
+                item.results.append((len(item.blocks), path))
+                context.add_client(wire.result_content(block))
+            elif item.is_instruction:
+                context.add_instructions(block)
+            else:
+                context.add_client(block)
+            item.blocks.append(block)
+    except BadInput as error:
+        raise located(wire, given, error) from None
+    return item

@@ -10,24 +10,28 @@ from replaystate.replay.deciding.binding import Binding
 from replaystate.replay.deciding.destination import Destination
 from replaystate.replay.deciding.render import render
 from replaystate.replay.folding import client_items
+from replaystate.replay.folding.client_items import ClientItem
 from replaystate.replay.folding.splice import Spliced, Splicer
 from replaystate.replay.folding.tally import Tally
 from replaystate.replay.matching.context import Context
 from replaystate.replay.matching.finder import Finder
 from replaystate.replay.matching.index import Index, Lookup
 from replaystate.replay.matching.match import Matcher
-from replaystate.replay.matching.segments import Segment, located, segments_of
+from replaystate.replay.matching.segments import Segment, segments_of
 from replaystate.replay.matching.sighting import Found
 from replaystate.replay.outcomes import Action, Outcome, Reason, Repair
 from replaystate.replay.profiles.profile import rejectable_among
 from replaystate.replay.records import Turn
 from replaystate.wires.body import Item
-from replaystate.wires.errors import BadInput
 from replaystate.wires.exact_json import Json
 from replaystate.wires.state import base_id
 
 MARKS_KEPT = 4
 """Clients rewrite their last few messages on each step, as when they move a cache marker."""
+
+# Segments are matched, and then sent, this many at a time. The interpreter runs two short loops
+# much faster than one long one, whose branches the processor cannot keep track of.
+_STRETCH = 64
 
 
 class Progress(Struct, gc=False):
@@ -63,6 +67,16 @@ class Checkpoint(Struct, gc=False):
     repairs: int
     taken: int
     consulted: int
+
+
+class _Exchange(Struct, gc=False):
+    """The turns of a run and the client's items after it. A split turn takes in further runs."""
+
+    end: int  # The segment after it.
+    turns: list[Found]
+    given: list[Item] = []
+    clients: list[ClientItem] = []
+    split_results: int = 0  # How many of the client's items answer a turn that it split.
 
 
 class Fold:
@@ -101,25 +115,52 @@ class Fold:
         finder = Finder(self.to.wire, self.lookup, self._matcher, self.progress.context, segments)
         at = 0
         while at < len(segments):
-            out: list[Json] = []
-            last = at
-            if segments[at].run:
-                self.progress.begin_run()
-                for found in finder.turns(at):
-                    out += self._turn(found)
-                    last = max(last, found.through)
-            given = self._after_run(segments[at : last + 1], out)
-            self.splicer.replace(given, out)
-            at = last + 1
+            end = min(at + _STRETCH, len(segments) - MARKS_KEPT)
+            exchanges = [self._match(finder, segments, at)]
+            while (at := exchanges[-1].end) < end:
+                exchanges.append(self._match(finder, segments, at))
+            for exchange in exchanges:
+                self._send(exchange)
             # A run may grow until a client item ends it, a split turn may go on past the last
             # item, and a far call's result is still to come.
-            is_settled = segments[last].clients and finder.horizon <= last and not self.far_calls
+            clients = segments[at - 1].clients
+            is_settled = clients and finder.horizon < at and not self.far_calls
             if is_settled and len(segments) - at < MARKS_KEPT:
-                mark(given[-1], self._checkpoint())
+                mark(clients[-1], self._checkpoint())
 
     def take_lone(self, value: Json) -> None:
         """Take in a history that is one string or one message, and not a list."""
         self.progress.context.add_client(value)
+
+    def _match(self, finder: Finder, segments: list[Segment], at: int) -> _Exchange:
+        exchange = _Exchange(at + 1, list(finder.turns(at)) if segments[at].run else [])
+        for found in exchange.turns:
+            if found.through:
+                exchange.end = found.through + 1
+        for segment in segments[at : exchange.end]:
+            exchange.given += segment.run + segment.clients
+            for item in segment.clients:
+                exchange.clients.append(client_items.read(self.to, item, self.progress.context))
+        if exchange.end > at + 1:
+            exchange.split_results = len(exchange.clients) - len(segment.clients[1:])
+        return exchange
+
+    def _send(self, exchange: _Exchange) -> None:
+        progress, clients = self.progress, exchange.clients
+        out: list[Json] = []
+        unanswered = {}
+        if exchange.turns:
+            progress.begin_run()
+            for found in exchange.turns:
+                out += self._turn(found)
+            unanswered = {base: sent for base, sent in progress.call_ids.items() if base != sent}
+        if split := exchange.split_results:  # The turn is joined, so its results are as well.
+            results, clients = self._clients(clients[:split], unanswered), clients[split:]
+            can_merge = len(results) > 1 and progress.answered
+            out += self.to.wire.merge_results(results) if can_merge else results
+        out += self._clients(clients, unanswered)
+        self.far_calls |= unanswered
+        self.splicer.replace(exchange.given, out)
 
     def _turn(self, found: Found) -> list[Json]:
         progress, match, index = self.progress, found.match, found.items[0].index
@@ -145,50 +186,29 @@ class Fold:
             progress.really_sent.add_assistant(given.parts, given.opaque)
         return rendered.items
 
-    def _after_run(self, segments: list[Segment], out: list[Json]) -> list[Item]:
-        """Add the client's items of one turn's segments to `out`. Return all the given items."""
-        given: list[Item] = []
-        clients: list[Item] = []
-        for segment in segments:
-            given += segment.run + segment.clients
-            clients += segment.clients
-        ids = self.progress.call_ids if segments[0].run else {}
-        unanswered = {base: sent_id for base, sent_id in ids.items() if base != sent_id}
-        if len(segments) > 1:  # The client split the turn, so its results are joined as well.
-            end = len(clients) - len(segments[-1].clients[1:])
-            results, clients = self._clients(clients[:end], unanswered), clients[end:]
-            can_merge = len(results) > 1 and self.progress.answered
-            out += self.to.wire.merge_results(results) if can_merge else results
-        out += self._clients(clients, unanswered)
-        self.far_calls |= unanswered
-        return given
-
-    def _clients(self, items: list[Item], unanswered: dict[str, str]) -> list[Json]:
+    def _clients(self, items: list[ClientItem], unanswered: dict[str, str]) -> list[Json]:
         progress, wire = self.progress, self.to.wire
         call_ids = progress.call_ids
         if self._known_far_calls:
             call_ids = self._known_far_calls | call_ids
         out: list[Json] = []
         for item in items:
-            try:
-                rewritten = client_items.rewrite(self.to, item.value, call_ids, progress.context)
-            except BadInput as error:
-                raise located(wire, item, error) from None
-            if rewritten.held_state:
-                self._note(Outcome(Action.STRIPPED, Reason.UNKNOWN_STATE, item.index))
-            if not wire.is_instruction(item.value):
-                progress.answered = rewritten.answered
-            for base in rewritten.answered:
+            if item.held_state:
+                self._note(Outcome(Action.STRIPPED, Reason.UNKNOWN_STATE, item.given.index))
+            answered = item.pair_results(call_ids)
+            if not item.is_instruction:
+                progress.answered = answered
+            for base in answered:
                 unanswered.pop(base, None)
             if progress.binding:
-                role = wire.role(item.value)
-                progress.binding.add_client(role, rewritten.blocks)
+                role = wire.role(item.given.value)
+                progress.binding.add_client(role, item.blocks)
                 if progress.really_sent:
-                    progress.really_sent.add_client(role, wire.client_blocks(item.value))
-            if rewritten.value is not None:
-                out.append(rewritten.value)
+                    progress.really_sent.add_client(role, wire.client_blocks(item.given.value))
+            if (value := item.written(wire)) is not None:
+                out.append(value)
                 if wire.has_messages:
-                    progress.sent |= rejectable_among(rewritten.value)
+                    progress.sent |= rejectable_among(value)
         return out
 
     def _note(self, outcome: Outcome) -> None:

@@ -47,9 +47,8 @@ class Splicer:
         self.growth, self.weight, self.has_items = to.growth, to.weight, to.has_items
 
     def _edit(self, start: int, end: int, data: bytes) -> None:
-        edit = Edit(start, end, data)
-        self.edits.append(edit)
-        self.growth += edit.growth
+        self.edits.append(Edit(start, end, data))
+        self.growth += len(data) - (end - start)
         self.weight += len(data)
 
     def replace(self, given: list[Item], sent: list[Json]) -> None:
@@ -66,8 +65,8 @@ class Splicer:
                     self._edit(item.lead, item.start, b"," * self.has_items)
             else:
                 place = given[done].lead if done < len(given) else given[-1].end
-                data = bytes(value) if type(value) is Raw else dump(value)
-                self._edit(place, place, b"," + data if self.has_items else data)
+                data = value if type(value) is Raw else dump(value)
+                self._edit(place, place, b"," * self.has_items + data)
             self.has_items = True
         if done < len(given):
             self._delete(given[done:])

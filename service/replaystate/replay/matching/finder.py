@@ -1,7 +1,7 @@
 """Finds the turns in a run of items. A run may hold several, and a split turn may span runs."""
 
 from collections.abc import Iterable, Iterator
-from itertools import groupby, pairwise
+from itertools import chain, groupby, pairwise
 
 from replaystate.replay.matching.boundaries import Boundaries
 from replaystate.replay.matching.carrier import CarrierHash, carrier_of, issued_calls
@@ -53,15 +53,14 @@ class Finder:
                 self.read([item])
             raise located(self._wire, items[-1], error) from None
 
-    def _candidates(self, run: list[Item], at: int) -> Iterator[Found]:
+    def _candidates(self, run: list[Item], at: int) -> Iterable[Found]:
         message = self.read(run)
         if len(run) > 1 and message.parts and message.parts[-1].is_synthetic:
             correction = self.read(run[-1:])
             if not correction.has_carrier:
-                yield from self._turns_of(run[:-1], self.read(run[:-1]), at)
-                yield Found(run[-1:], Match("none", Sighting(correction)))
-                return
-        yield from self._turns_of(run, message, at)
+                answers = self._turns_of(run[:-1], self.read(run[:-1]), at)
+                return chain(answers, [Found(run[-1:], Match("none", Sighting(correction)))])
+        return self._turns_of(run, message, at)
 
     def _turns_of(self, run: list[Item], message: Message, at: int) -> Iterable[Found]:
         if message.refers:
