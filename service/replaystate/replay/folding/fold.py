@@ -115,12 +115,7 @@ class Fold:
         finder = Finder(self.to.wire, self.lookup, self._matcher, self.progress.context, segments)
         at = 0
         while at < len(segments):
-            end = min(at + _STRETCH, len(segments) - MARKS_KEPT)
-            exchanges = [self._match(finder, segments, at)]
-            while (at := exchanges[-1].end) < end:
-                exchanges.append(self._match(finder, segments, at))
-            for exchange in exchanges:
-                self._send(exchange)
+            at = self._take_stretch(finder, segments, at)
             # A run may grow until a client item ends it, a split turn may go on past the last
             # item, and a far call's result is still to come.
             clients = segments[at - 1].clients
@@ -132,8 +127,22 @@ class Fold:
         """Take in a history that is one string or one message, and not a list."""
         self.progress.context.add_client(value)
 
-    def _match(self, finder: Finder, segments: list[Segment], at: int) -> _Exchange:
-        exchange = _Exchange(at + 1, list(finder.turns(at)) if segments[at].run else [])
+    def _take_stretch(self, finder: Finder, segments: list[Segment], at: int) -> int:
+        """Take in some segments, or one if it may be marked. Return the next."""
+        end = max(at + 1, min(at + _STRETCH, len(segments) - MARKS_KEPT))
+        seen = {n: finder.sight(run) for n in range(at, end) if (run := segments[n].run)}
+        exchanges = []
+        while at < end:
+            turns = list(finder.turns(at, seen[at])) if at in seen else []
+            exchanges.append(self._exchange(turns, segments, at))
+            at = exchanges[-1].end
+        sent = [self._send(exchange) for exchange in exchanges]
+        for exchange, items in zip(exchanges, sent, strict=True):
+            self.splicer.replace(exchange.given, items)
+        return at
+
+    def _exchange(self, turns: list[Found], segments: list[Segment], at: int) -> _Exchange:
+        exchange = _Exchange(at + 1, turns)
         for found in exchange.turns:
             if found.through:
                 exchange.end = found.through + 1
@@ -145,7 +154,7 @@ class Fold:
             exchange.split_results = len(exchange.clients) - len(segment.clients[1:])
         return exchange
 
-    def _send(self, exchange: _Exchange) -> None:
+    def _send(self, exchange: _Exchange) -> list[Json]:
         progress, clients = self.progress, exchange.clients
         out: list[Json] = []
         unanswered = {}
@@ -160,7 +169,7 @@ class Fold:
             out += self.to.wire.merge_results(results) if can_merge else results
         out += self._clients(clients, unanswered)
         self.far_calls |= unanswered
-        self.splicer.replace(exchange.given, out)
+        return out
 
     def _turn(self, found: Found) -> list[Json]:
         progress, match, index = self.progress, found.match, found.items[0].index

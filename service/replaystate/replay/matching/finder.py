@@ -37,8 +37,9 @@ class Finder:
         self.horizon = 0
         """The last segment that was looked ahead to, which may be one that is still to come."""
 
-    def turns(self, at: int) -> Iterator[Found]:
-        for found in self._candidates(self._segments[at].run, at):
+    def turns(self, at: int, seen: Sighting) -> Iterator[Found]:
+        """`seen` is the whole run of that segment."""
+        for found in self._candidates(self._segments[at].run, seen, at):
             self._matcher.accept(found.match, self._context)
             if found.match.fit == "none" and len(found.items) > 1:
                 yield from self._uncaptured(found)
@@ -53,19 +54,22 @@ class Finder:
                 self.read([item])
             raise located(self._wire, items[-1], error) from None
 
-    def _candidates(self, run: list[Item], at: int) -> Iterable[Found]:
-        message = self.read(run)
-        if len(run) > 1 and message.parts and message.parts[-1].is_synthetic:
+    def sight(self, items: list[Item]) -> Sighting:
+        return Sighting(self.read(items))
+
+    def _candidates(self, run: list[Item], seen: Sighting, at: int) -> Iterable[Found]:
+        if len(run) > 1 and seen.message.parts and seen.message.parts[-1].is_synthetic:
             correction = self.read(run[-1:])
             if not correction.has_carrier:
-                answers = self._turns_of(run[:-1], self.read(run[:-1]), at)
+                answers = self._turns_of(run[:-1], self.sight(run[:-1]), at)
                 return chain(answers, [Found(run[-1:], Match("none", Sighting(correction)))])
-        return self._turns_of(run, message, at)
+        return self._turns_of(run, seen, at)
 
-    def _turns_of(self, run: list[Item], message: Message, at: int) -> Iterable[Found]:
+    def _turns_of(self, run: list[Item], seen: Sighting, at: int) -> Iterable[Found]:
+        message = seen.message
         if message.refers:
             return self._by_reference(run)
-        whole = self._whole_or_split(run, message, at, self._context)
+        whole = self._whole_or_split(run, seen, at, self._context)
         if self._wire.has_messages and len(run) > 1 and message.hosted_count:
             turn = whole.match.turn if whole else None
             surplus = message.hosted_count - len(turn.hosted) if turn else None
@@ -91,16 +95,16 @@ class Finder:
         for is_apart, group in groupby(run, apart.__contains__):
             items = list(group)
             for turn in [[item] for item in items] if is_apart else [items]:
-                yield from self._turns_of(turn, self.read(turn), at)
+                yield from self._turns_of(turn, self.sight(turn), at)
 
     def _whole_or_split(
-        self, items: list[Item], message: Message, at: int, context: Context
+        self, items: list[Item], seen: Sighting, at: int, context: Context
     ) -> Found | None:
         """The turn of the items that close a run: all of it, or the part before a first result."""
-        match = self._matcher.exact(message, context)
+        match = self._matcher.exact(seen, context)
         if match and match.fit == "exact":
             return Found(items, match)
-        split = self._across_results(items, message, at, context)
+        split = self._across_results(items, seen.message, at, context)
         return split or (Found(items, match) if match else None)
 
     def _across_results(
@@ -113,7 +117,7 @@ class Finder:
                 carrier.add(part)
             so_far = carrier.digest()
             if last > at and self._lookup.has(so_far):
-                match = self._matcher.exact(self.read(items), context)
+                match = self._matcher.exact(self.sight(items), context)
                 if match and match.fit == "exact" and match.stateful_turn:
                     return Found(items, match, last)
             is_open = self._lookup.has(by_opening(so_far))
@@ -145,13 +149,13 @@ class Finder:
         rest = run[done:]
         if not rest:
             return
-        if done and (found := self._whole_or_split(rest, self.read(rest), at, self._context)):
+        if done and (found := self._whole_or_split(rest, self.sight(rest), at, self._context)):
             yield found
             return
         end = bounds.before_orphans(done) if singles else len(run)
         yield self._unmatched(run[done:end], message if end - done == len(run) else None)
         if end < len(run):
-            yield Found(run[end:], Match("none", Sighting(self.read(run[end:]))))
+            yield Found(run[end:], Match("none", self.sight(run[end:])))
 
     def _with_gap(
         self, gap: list[Item], items: list[Item], closes_run: bool, at: int
@@ -162,9 +166,9 @@ class Finder:
         if before:
             context.add_unmatched(before.match.seen.carrier, before.match.seen.call_ids)
         if closes_run:
-            found = self._whole_or_split(items, self.read(items), at, context)
+            found = self._whole_or_split(items, self.sight(items), at, context)
         else:
-            match = self._matcher.exact(self.read(items), context)
+            match = self._matcher.exact(self.sight(items), context)
             found = Found(items, match) if match else None
         if not found or not before:
             return [found] if found else []
@@ -194,7 +198,7 @@ class Finder:
             has_content |= single.has_carrier
         for start, end in pairwise([*starts, len(singles)]):
             items = found.items[start:end]
-            yield Found(items, Match("none", Sighting(self.read(items))))
+            yield Found(items, Match("none", self.sight(items)))
 
     def _by_reference(self, run: list[Item]) -> Iterator[Found]:
         """Items belong to the turn that issued their id, or else to the item before them."""
@@ -211,7 +215,7 @@ class Finder:
             message = self.read(items)
             if message.refers:
                 yield Found(items, self._matcher.referenced(message))
-            elif match := self._matcher.exact(message, self._context):
+            elif match := self._matcher.exact(Sighting(message), self._context):
                 yield Found(items, match)
             else:
                 yield self._unmatched(items, message)

@@ -29,9 +29,9 @@ class Matcher:
         self._lookup = lookup
         self.taken: dict[tuple[Fit, Turn], None] = {}  # An ordered set, which the fold rewinds.
 
-    def exact(self, message: Message, context: Context) -> Match | None:
+    def exact(self, seen: Sighting, context: Context) -> Match | None:
         """The match by carrier: exact, or changed in its ids alone, or ambiguous."""
-        match = self._by_carrier(Sighting(message), context)
+        match, message = self._by_carrier(seen, context), seen.message
         if match is None or match.fit == "ambiguous":
             for key, length in self.demoted_heads(message):
                 rest = Sighting(demotion.without_head(self._wire, message, length), key)
