@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Generic, NamedTuple, Protocol, Self, TypeVar
 
 from asyncpg import Record
@@ -144,6 +145,7 @@ class ThreadState(Generic[V]):
             _PAGE_RECORDS,
             _PAGE_BYTES,
         )
+        rows.sort(key=itemgetter("sequence"))
         self._head = _Head.of(rows[0])
         try:
             self._take_page(self._head, rows)
@@ -234,24 +236,20 @@ class ThreadState(Generic[V]):
         view = self.view
         if rows[0]["sequence"] is not None:
             key = self._unwrap(head.wrapped_key)
-            for row in rows:
-                self._take_missing(view, row["sequence"] - 1)
-                self._take_record(view, key, row)
+            for sequence, _, stored_at, identity, lookup, blob, *_ in rows:
+                self._take_missing(view, sequence - 1)
+                try:
+                    payload = key.open(blob, self._cipher.context(sequence, identity, lookup))
+                except BrokenSealError:
+                    self._take_damaged(view, self._cipher.lookup_test(sequence, lookup))
+                else:
+                    view.add(payload, stored_at)
+                    self._viewed_records += 1
             self._viewed_version = rows[-1]["record_version"]
         else:
             self._take_missing(view, head.record_count)
         if self._viewed_records >= head.record_count:
             self._viewed_version = head.version
-
-    def _take_record(self, view: V, key: SealingKey, row: Record) -> None:
-        context = self._cipher.context(row["sequence"], row["identity"], row["lookup"])
-        try:
-            payload = key.open(row["blob"], context)
-        except BrokenSealError:
-            self._take_damaged(view, self._cipher.lookup_test(row["sequence"], row["lookup"]))
-        else:
-            view.add(payload, row["stored_at"])
-            self._viewed_records += 1
 
     def _take_missing(self, view: V, through: int) -> None:
         while self._viewed_records < through:

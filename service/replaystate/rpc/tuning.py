@@ -37,4 +37,4 @@ def tune_interpreter() -> None:
     sys.setswitchinterval(0.0005)
     # A full collection walks every cached thread, so leave out what start-up made, and do fewer.
     gc.freeze()
-    gc.set_threshold(5_000, 10, 20)
+    gc.set_threshold(20_000, 5, 10)

@@ -9,31 +9,30 @@ FROM replaystate.threads WHERE tenant_id = $1 AND thread = $2 AND version = $3;
 -- name: read_thread
 -- The caller holds $3 records, and the last of them gave the thread version $4. Returns the
 -- thread's head with each of the next records, up to $5 of them and about $6 bytes. They follow
--- record `after`, which is 0 if what the caller holds is no longer the start of the thread.
-SELECT replaystate.micros(statement_timestamp()) AS now,
-    replaystate.micros(t.used_at) AS used_at,
-    t.version, t.wrapped_key, t.record_count, start.after,
-    page.sequence, page.version AS record_version, page.stored_at,
-    page.identity, page.lookup, page.blob
-FROM (SELECT) AS always_one_row
-LEFT JOIN replaystate.threads t ON t.tenant_id = $1 AND t.thread = $2
-CROSS JOIN LATERAL (
-    SELECT CASE WHEN t.version = $4 OR $4 = (
-        SELECT version FROM replaystate.records
-        WHERE tenant_id = $1 AND thread = $2 AND sequence = $3 AND sequence <= t.record_count
-    ) THEN $3 ELSE 0 END AS after
+-- record `after`, which is 0 if what the caller holds is no longer the start of the thread. The
+-- caller sorts them, since Postgres would copy every blob to do so.
+SELECT page.sequence, page.version AS record_version, page.stored_at,
+    page.identity, page.lookup, page.blob, head.*
+FROM (
+    SELECT replaystate.micros(statement_timestamp()) AS now,
+        replaystate.micros(t.used_at) AS used_at, t.version, t.wrapped_key, t.record_count,
+        CASE WHEN t.version = $4 OR $4 = (
+            SELECT version FROM replaystate.records
+            WHERE tenant_id = $1 AND thread = $2 AND sequence = $3 AND sequence <= t.record_count
+        ) THEN $3 ELSE 0 END AS after
+    FROM (SELECT) AS always_one_row
+    LEFT JOIN replaystate.threads t ON t.tenant_id = $1 AND t.thread = $2
     OFFSET 0
-) AS start
+) AS head
 LEFT JOIN LATERAL (
     SELECT sequence, version, replaystate.micros(stored_at) AS stored_at, identity, lookup, blob,
         sum(octet_length(blob)) OVER (ORDER BY sequence ROWS UNBOUNDED PRECEDING)
             - octet_length(blob) AS bytes_before
     FROM replaystate.records
-    WHERE start.after < t.record_count AND tenant_id = $1 AND thread = $2
-        AND sequence > start.after AND sequence <= t.record_count
+    WHERE head.after < head.record_count AND tenant_id = $1 AND thread = $2
+        AND sequence > head.after AND sequence <= head.record_count
     ORDER BY sequence LIMIT $5
-) AS page ON page.bytes_before < $6
-ORDER BY page.sequence;
+) AS page ON page.bytes_before < $6;
 
 -- name: create_head
 -- This or `advance_head`, followed by `store_record`, is one statement. It stores record $5 if the

@@ -102,8 +102,9 @@ CREATE TABLE replaystate.audit_log (
 );
 CREATE INDEX audit_log_by_tenant ON replaystate.audit_log (tenant, id);
 
+-- A double holds every microsecond until 2106, and is much faster than the numeric of `extract`.
 CREATE FUNCTION replaystate.micros(moment timestamptz) RETURNS bigint LANGUAGE sql STABLE
-    RETURN (extract(epoch FROM moment) * 1000000)::bigint;
+    RETURN (date_part('epoch', moment) * 1000000)::bigint;
 
 -- A transaction keeps to one stripe, and those that run beside it have others.
 CREATE FUNCTION replaystate.stripe() RETURNS integer LANGUAGE sql STABLE
