@@ -5,7 +5,7 @@ gRPC hands over one waiting call at a time, so calls meet here only if the first
 
 import asyncio
 import time
-from collections import defaultdict, deque
+from collections import defaultdict
 from contextlib import suppress
 from uuid import UUID
 from weakref import WeakValueDictionary
@@ -16,29 +16,39 @@ from replaystate_storage.database import Database
 from replaystate_storage.errors import StorageError, UnavailableError
 
 BATCH_SIZE = 8
-LINGER_SECONDS = 0.005
+LINGER_SECONDS = 0.01
 # asyncpg writes 128 KiB at a time. Cancelled between two writes, it would hang and hold its locks.
 MAX_STATEMENT_BYTES = (120 << 10) // BATCH_SIZE
-# With fewer statements a batch would not fill, and with fewer threads it would hold up the very
-# calls that it waits for.
-BUSY_STATEMENTS, BUSY_THREADS, BUSY_SECONDS = 32, 2 * BATCH_SIZE, 0.04
+WINDOW_STATEMENTS = 4 * BATCH_SIZE
+BUSY_SECONDS = 0.2
+BUSY_LOOP_SHARE = 0.6  # A loop with time to spare gains nothing by making calls wait.
+BUSY_THREADS = 2 * BATCH_SIZE  # With fewer, a batch would hold up the very calls that it waits for.
 
 
 class _Traffic:
-    """One tenant's latest statements."""
+    """Judges each window of a tenant's statements. One that was busy counts for a moment."""
 
     def __init__(self) -> None:
-        self._times: deque[float] = deque(maxlen=BUSY_STATEMENTS)
-        self._threads: deque[bytes] = deque(maxlen=BUSY_STATEMENTS)
-
-    def add(self, thread: bytes) -> None:
-        self._times.append(time.monotonic())
-        self._threads.append(thread)
+        self._busy_until = 0.0
+        self._open_window()
 
     @property
     def is_busy(self) -> bool:
-        is_quick = self._times[-1] - self._times[0] < BUSY_SECONDS
-        return is_quick and len(set(self._threads)) >= BUSY_THREADS
+        return time.monotonic() < self._busy_until
+
+    def add(self, thread: bytes) -> None:
+        self._threads.append(thread)
+        if len(self._threads) < WINDOW_STATEMENTS:
+            return
+        now, worked = time.monotonic(), time.thread_time() - self._loop_time
+        is_dense = now - self._opened_at < BUSY_SECONDS and len(set(self._threads)) >= BUSY_THREADS
+        if is_dense and worked >= BUSY_LOOP_SHARE * (now - self._opened_at):
+            self._busy_until = now + BUSY_SECONDS
+        self._open_window()
+
+    def _open_window(self) -> None:
+        self._threads: list[bytes] = []
+        self._opened_at, self._loop_time = time.monotonic(), time.thread_time()
 
 
 class _Batch:

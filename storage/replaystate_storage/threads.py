@@ -83,6 +83,10 @@ class Threads(Generic[V]):
         finally:
             self._release(state)
 
+    def is_cached(self, tenant: Tenant, thread_id: str) -> bool:
+        """Whether this replica has a view of the thread, however stale."""
+        return self._state(tenant, thread_id).view is not None
+
     async def now(self) -> int:
         """The clock of `OpenThread.now`, without reading a thread."""
         (row,) = await self._database.fetch(SQL["read_clock"])

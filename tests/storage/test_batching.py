@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import replace
+from types import SimpleNamespace
 
 import asyncpg
 import pytest
@@ -25,8 +26,7 @@ def busy(monkeypatch):
         for thread in THREADS:
             await replica.fill(b"first", thread=thread)
             await replica.read(thread)
-        monkeypatch.setattr(batching, "BUSY_THREADS", 1)
-        monkeypatch.setattr(batching, "BUSY_SECONDS", 3600)
+        monkeypatch.setattr(batching._Traffic, "is_busy", True)
         monkeypatch.setattr(batching, "LINGER_SECONDS", 3600)
 
     return begin
@@ -70,16 +70,23 @@ async def test_a_batch_is_on_disk_when_it_is_acknowledged(settings, postgres, st
     assert await read_all(await start()) == stored_in(THREADS)
 
 
-@pytest.mark.parametrize(("threads", "is_shared"), [(15, False), (16, True)])
-async def test_only_many_threads_are_batched(one, database_url, monkeypatch, threads, is_shared):
-    monkeypatch.setattr(batching, "BUSY_SECONDS", 3600)
-    names = list(map(str, range(threads)))
-    for name in names:
-        await one.fill(b"first", thread=name)
-        await one.read(name)
-    await asyncio.gather(*(one.read(name) for name in names))
-    await asyncio.gather(*(one.append(b"second", name) for name in names))
-    assert (sql(database_url, COMMITS)[0][0] < threads) == is_shared
+@pytest.mark.parametrize(
+    ("threads", "seconds", "worked", "is_busy"),
+    [(16, 0.02, 0.018, True), (15, 0.02, 0.018, False), (16, 0.02, 0.01, False), (16, 1, 1, False)],
+)
+def test_a_tenant_is_busy_for_a_moment_after_many_threads_crowd_a_loaded_loop(
+    monkeypatch, threads, seconds, worked, is_busy
+):
+    clock = SimpleNamespace(monotonic=lambda: 0, thread_time=lambda: 0)
+    monkeypatch.setattr(batching, "time", clock)
+    traffic = batching._Traffic()
+    clock.monotonic, clock.thread_time = lambda: seconds, lambda: worked
+    for number in range(batching.WINDOW_STATEMENTS):
+        assert not traffic.is_busy
+        traffic.add(b"%d" % (number % threads))
+    assert traffic.is_busy == is_busy
+    clock.monotonic = lambda: seconds + batching.BUSY_SECONDS
+    assert not traffic.is_busy
 
 
 async def test_a_batch_that_does_not_fill_is_sent_all_the_same(one, busy, monkeypatch):

@@ -29,6 +29,7 @@ _OPTIONS: list[tuple[str, int | str]] = [
     ("grpc.keepalive_timeout_ms", 10_000),
     # HTTPS_PROXY is set for the providers. The token and restored state do not go there.
     ("grpc.enable_http_proxy", 0),
+    ("grpc.enable_channelz", 0),
     ("grpc.use_local_subchannel_pool", 1),
 ]
 # With gRPC's default poller, a subprocess that has a `preexec_fn` can abort before its `exec`, and

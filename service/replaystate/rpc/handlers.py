@@ -64,7 +64,8 @@ class Handlers:
             receipt = b"" if request.dry_run else tenant.seal_receipt(thread_id, prepared.receipt)
             return prepared, replies.prepare_reply(prepared, receipt, observed=observed)
 
-        result = await self._on_thread(call, thread_id, call.size, work)
+        may_resume = not resume or self._threads.is_cached(tenant, thread_id)
+        result = await self._on_thread(call, thread_id, call.size, work) if may_resume else None
         if resume:
             metrics.series(metrics.RESUMES, call.label, "hit" if result else "miss").inc()
         if request.HasField("client_report"):

@@ -104,6 +104,7 @@ def _bind(
 ) -> tuple[grpc.aio.Server, Address]:
     options = {
         "grpc.so_reuseport": 0,
+        "grpc.enable_channelz": 0,
         # Fixed windows. gRPC would grow them until it buffers whole messages that nobody reads.
         "grpc.http2.bdp_probe": 0,
         "grpc.http2.lookahead_bytes": 1 << 20,

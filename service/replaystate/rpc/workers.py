@@ -46,10 +46,12 @@ class Workers:
         A thread cannot be interrupted, so a cancelled caller stays here until started work ends.
         What it holds, such as a thread's lock and its tenant's bytes in flight, stays held.
         """
+        if size < TINY_BYTES:
+            return work()
         share = self._shares[tenant]
         if size >= HUGE_BYTES:
             return await self._run_huge(share, work)
-        if size >= (TINY_BYTES if time.monotonic() < share.off_loop_until else LARGE_BYTES):
+        if size >= LARGE_BYTES or time.monotonic() < share.off_loop_until:
             async with share.threads:
                 return await self._run_in_thread(work)
         started = time.thread_time()

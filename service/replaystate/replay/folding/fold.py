@@ -1,6 +1,7 @@
 """Prepare as a fold over the history, which can rewind to a recent mark and go on from there."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct
@@ -32,6 +33,8 @@ MARKS_KEPT = 4
 # Segments are matched, and then sent, this many at a time. The interpreter runs two short loops
 # much faster than one long one, whose branches the processor cannot keep track of.
 _STRETCH = 64
+# Every reply goes over all of a thread's outcomes, and most threads have the same ones.
+_shared = lru_cache(1 << 13)(Outcome)
 
 
 class Progress(Struct, gc=False):
@@ -180,7 +183,7 @@ class Fold:
             progress.tally.reach_matched_turn()
         was_missing = match.stateful_turn is not None and not match.seen.message.pieces
         for action, reason in rendered.outcomes:
-            self._note(Outcome(action, reason, index, False, was_missing))
+            self._note(_shared(action, reason, index, False, was_missing))
         for kind in rendered.repairs:
             self.repairs.append(Repair(kind, index))
         progress.sent |= rendered.sent
