@@ -12,6 +12,7 @@ from pathlib import Path
 import grpc
 
 from bench import timing
+from bench.workers import no_rules
 from replaystate.v1.replaystate_pb2_grpc import ReplayStateServiceStub
 from tests.support.postgres import LocalPostgres, sql
 from tests.support.service import CHANNEL_OPTIONS, Service
@@ -68,7 +69,7 @@ class Worker:
 class FloorServer:
     """Has as much of a `Service` as a side uses."""
 
-    token = "unread"
+    token = no_rules.TOKEN
 
     def __init__(self, worker):
         self.restart = worker.ask
@@ -104,8 +105,15 @@ class Rig(ExitStack):
 
     @functools.cached_property
     def floor(self):
-        command = [sys.executable, "-m", "bench.workers.floor", self.postgres.create_database()]
-        return FloorServer(self.worker(command))
+        return self._floor_server("rules")
+
+    @functools.cached_property
+    def no_rules(self):
+        return self._floor_server("no-rules")
+
+    def _floor_server(self, half):
+        url = self.postgres.create_database()
+        return FloorServer(self.worker([sys.executable, "-m", "bench.workers.floor", url, half]))
 
     def new_service(self):
         """A context manager for a service on a new database."""

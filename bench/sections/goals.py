@@ -30,7 +30,9 @@ _FLOORS = {
     "Floor for a client": (True, "msgspec", CLIENT_GOALS),
     "Floor for plain RPCs": (False, "json", RPC_GOALS),
 }
-_RULES = {
+_HALVES = {
+    "No rules, through Client": _OURS["Client"],
+    "No rules, as plain RPCs": _OURS["Plain RPCs"],
     "Rules alone, through Client": _OURS["Client"],
     "Rules alone, as plain RPCs": _OURS["Plain RPCs"],
 }
@@ -41,12 +43,14 @@ async def run(rig):
     sides |= {name: Peer(rig.peers, *settings) for name, settings in _PEERS.items()}
     for name, (resumes, serialiser, _) in _FLOORS.items():
         sides[name] = Floor(rig.floor, serialiser, resumes=resumes)
-    sides |= {name: Ours(rig.floor, *how, by_digest=True) for name, (*how, _) in _RULES.items()}
+    for name, (*how, _) in _HALVES.items():
+        server = rig.no_rules if name.startswith("No rules") else rig.floor
+        sides[name] = Ours(server, *how, by_digest=True)
     results = [await rig.alternate(sides, turns, 20 if turns < 200 else 10) for turns in LENGTHS]
     rows = [[name, *(each[name] for each in results)] for name in sides]
     yield Table(f"A step, {LEGEND}", ["Turns", *LENGTHS], rows)
 
-    judged = _OURS | _FLOORS | _RULES
+    judged = _OURS | _FLOORS | _HALVES
     fast = {name: how for name, how in judged.items() if how[-2] != "json"}
     for rival, ours in (("EncryptedSession", judged), ("EncryptedSession, msgspec", fast)):
         rows = []

@@ -20,6 +20,7 @@ async def run(rig):
     scale = rig.scale
     sides = {
         "AsyncClient": Ours(rig.service, AsyncCalls, by_digest=True),
+        "No rules": Ours(rig.no_rules, AsyncCalls, by_digest=True),
         "Rules alone": Ours(rig.floor, AsyncCalls, by_digest=True),
         "Floor for a client": Floor(rig.floor, "msgspec", resumes=True),
         "EncryptedSession": Peer(rig.peers, "EncryptedSession"),

@@ -1,7 +1,6 @@
-"""Two servers that do less than the service may, to show what stands between it and the goals.
+"""Servers that do less than the service may, to show what stands between it and the goals.
 
-Neither has authentication, encryption, limits, metrics or versions. In a step, each looks one
-key up and durably stores one row.
+The arguments are a database URL and a key of `HALVES`. `Echo` is served beside either.
 """
 
 import asyncio
@@ -12,10 +11,12 @@ import asyncpg
 import grpc
 import uvloop
 
+from bench.workers import no_rules
 from replaystate import replay
 from replaystate.rpc import replies, tuning
 from replaystate.rpc.edge import SERVICE_NAME
 from replaystate.rpc.requests import read_target
+from replaystate.rpc.server import TRANSPORT_OPTIONS
 from replaystate.v1 import replaystate_pb2 as pb
 
 GROWTH = 2.3
@@ -44,7 +45,7 @@ class Echo:
 
 
 class Rules:
-    """Prepare and Capture, as the replay rules and nothing else."""
+    """Prepare and Capture, as the replay rules with none of the service's guarantees."""
 
     def __init__(self, database):
         self._database = database
@@ -75,29 +76,32 @@ class Rules:
         return replies.capture_reply(captured)
 
 
+HALVES = {"rules": Rules, "no-rules": no_rules.NoRules}
+
+
 async def _keep_session(_):
     """The pool's own reset would cost a round trip."""
 
 
-async def main(url):
+async def main(url, half):
     """Each line of input empties the cache, and is answered with the address."""
     tuning.tune_allocator()
     database = await asyncpg.create_pool(url, reset=_keep_session)
-    await database.execute(_SCHEMA)
-    rules = Rules(database)
-    server = grpc.aio.server(options=[("grpc.max_receive_message_length", -1)])
-    for name, methods in (("floor", Echo(database).methods), (SERVICE_NAME, rules.methods)):
+    await database.execute(f"{_SCHEMA}; {no_rules.SCHEMA}")
+    service = HALVES[half](database)
+    server = grpc.aio.server(options=list(TRANSPORT_OPTIONS.items()))
+    for name, methods in (("floor", Echo(database).methods), (SERVICE_NAME, service.methods)):
         handlers = {key: grpc.unary_unary_rpc_method_handler(each) for key, each in methods.items()}
         server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(name, handlers)])
     port = server.add_insecure_port("127.0.0.1:0")
     tuning.tune_interpreter()
     await server.start()
     while await asyncio.to_thread(sys.stdin.readline):
-        rules.threads.clear()
+        service.threads.clear()
         print(json.dumps(f"127.0.0.1:{port}"), flush=True)
     await server.stop(None)
     await database.close()
 
 
 if __name__ == "__main__":
-    uvloop.run(main(sys.argv[1]))
+    uvloop.run(main(*sys.argv[1:]))

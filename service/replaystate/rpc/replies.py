@@ -28,14 +28,18 @@ def prepare_reply(prepared: replay.Prepared, receipt: bytes, *, observed: bool) 
         rest.resume_points.add(**asdict(point))
     return b"".join(
         (
-            _varint(_REQUEST_TAG),
-            _varint(sum(map(len, prepared.request))),
+            request_header(sum(map(len, prepared.request))),
             *prepared.request,
             rest.SerializeToString(),
             *_encoded(_outcome, prepared.outcomes),
             *_encoded(_repair, prepared.repairs),
         )
     )
+
+
+def request_header(size: int) -> bytes:
+    """What precedes the field `request`, of this size, in a `PrepareResponse`."""
+    return _varint(_REQUEST_TAG) + _varint(size)
 
 
 def capture_reply(captured: replay.Captured) -> bytes:

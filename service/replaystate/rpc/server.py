@@ -29,6 +29,22 @@ from replaystate_storage import Store, StoreSettings, open_store
 if TYPE_CHECKING:
     from replaystate.rpc.tracing import Tracing
 
+TRANSPORT_OPTIONS = {
+    "grpc.so_reuseport": 0,
+    "grpc.enable_channelz": 0,
+    # Fixed windows. gRPC would grow them until it buffers whole messages that nobody reads.
+    "grpc.http2.bdp_probe": 0,
+    "grpc.http2.lookahead_bytes": 1 << 20,
+    "grpc.http2.max_frame_size": 1 << 20,
+    "grpc.max_receive_message_length": MAX_TRANSPORT_BYTES,
+    # Find dead peers, and do not hang up on clients that ping to do the same.
+    "grpc.keepalive_time_ms": 60_000,
+    "grpc.keepalive_permit_without_calls": 1,
+    "grpc.http2.min_ping_interval_without_data_ms": 1_000,
+    # Past these, gRPC cancels calls of any tenant. The tenants' own limits should come first.
+    "grpc.server.max_pending_requests": 20_000,
+    "grpc.server.max_pending_requests_hard_limit": 30_000,
+}
 _CHORE_SECONDS = 0.25
 _GOAWAY_SECONDS = 0.02
 
@@ -102,22 +118,7 @@ def _bind(
     health: Health,
     tls: ReloadingCredentials | None,
 ) -> tuple[grpc.aio.Server, Address]:
-    options = {
-        "grpc.so_reuseport": 0,
-        "grpc.enable_channelz": 0,
-        # Fixed windows. gRPC would grow them until it buffers whole messages that nobody reads.
-        "grpc.http2.bdp_probe": 0,
-        "grpc.http2.lookahead_bytes": 1 << 20,
-        "grpc.http2.max_frame_size": 1 << 20,
-        "grpc.max_receive_message_length": MAX_TRANSPORT_BYTES,
-        # Find dead peers, and do not hang up on clients that ping to do the same.
-        "grpc.keepalive_time_ms": 60_000,
-        "grpc.keepalive_permit_without_calls": 1,
-        "grpc.http2.min_ping_interval_without_data_ms": 1_000,
-        # Past these, gRPC cancels calls of any tenant. The tenants' own limits should come first.
-        "grpc.server.max_pending_requests": 20_000,
-        "grpc.server.max_pending_requests_hard_limit": 30_000,
-    }
+    options = dict(TRANSPORT_OPTIONS)
     if settings.max_connection_age:
         options["grpc.max_connection_age_ms"] = round(settings.max_connection_age * 1000)
     server = grpc.aio.server(options=list(options.items()))
