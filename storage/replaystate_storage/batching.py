@@ -15,10 +15,10 @@ from asyncpg import Record
 from replaystate_storage.database import Database
 from replaystate_storage.errors import StorageError, UnavailableError
 
-BATCH_SIZE = 8
+BATCH_SIZE = 12
 LINGER_SECONDS = 0.01
 # asyncpg writes 128 KiB at a time. Cancelled between two writes, it would hang and hold its locks.
-MAX_STATEMENT_BYTES = (120 << 10) // BATCH_SIZE
+BATCH_BYTES = 120 << 10
 WINDOW_STATEMENTS = 4 * BATCH_SIZE
 BUSY_SECONDS = 0.2
 BUSY_LOOP_SHARE = 0.6  # A loop with time to spare gains nothing by making calls wait.
@@ -54,15 +54,19 @@ class _Traffic:
 class _Batch:
     def __init__(self, database: Database, statement: str) -> None:
         self._waiting: dict[bytes, tuple[object, ...]] = {}
+        self._bytes = 0
         self._closed = asyncio.Event()
         self._rows = asyncio.create_task(self._send(database, statement))
 
-    @property
-    def is_open(self) -> bool:
+    def admits(self, size: int) -> bool:
+        """Whether a statement of this size may join. If it does not fit, the batch is sent."""
+        if self._bytes + size > BATCH_BYTES:
+            self._closed.set()
         return not self._closed.is_set()
 
-    async def join(self, thread: bytes, arguments: tuple[object, ...]) -> Record | None:
+    async def join(self, thread: bytes, arguments: tuple[object, ...], size: int) -> Record | None:
         self._waiting[thread] = arguments
+        self._bytes += size
         if len(self._waiting) == BATCH_SIZE:
             self._closed.set()
         try:
@@ -105,13 +109,10 @@ class Batcher:
         """
         traffic, arguments = self._traffic[tenant_id], (tenant_id, thread, *rest)
         traffic.add(thread)
-        if not traffic.is_busy or _size(rest) > MAX_STATEMENT_BYTES:
+        size = sum(len(argument) for argument in rest if isinstance(argument, bytes))
+        if not traffic.is_busy or size > BATCH_BYTES // 2:
             return await self._database.fetch_row(statement, *arguments)
         batch = self._latest.get((statement, tenant_id))
-        if not (batch and batch.is_open):
+        if not (batch and batch.admits(size)):
             batch = self._latest[statement, tenant_id] = _Batch(self._database, statement)
-        return await batch.join(thread, arguments)
-
-
-def _size(arguments: tuple[object, ...]) -> int:
-    return sum(len(argument) for argument in arguments if isinstance(argument, bytes))
+        return await batch.join(thread, arguments, size)

@@ -72,7 +72,7 @@ async def test_a_batch_is_on_disk_when_it_is_acknowledged(settings, postgres, st
 
 @pytest.mark.parametrize(
     ("threads", "seconds", "worked", "is_busy"),
-    [(16, 0.02, 0.018, True), (15, 0.02, 0.018, False), (16, 0.02, 0.01, False), (16, 1, 1, False)],
+    [(24, 0.02, 0.018, True), (23, 0.02, 0.018, False), (24, 0.02, 0.01, False), (24, 1, 1, False)],
 )
 def test_a_tenant_is_busy_for_a_moment_after_many_threads_crowd_a_loaded_loop(
     monkeypatch, threads, seconds, worked, is_busy
@@ -96,10 +96,12 @@ async def test_a_batch_that_does_not_fill_is_sent_all_the_same(one, busy, monkey
     assert await one.read(THREADS[0]) == [b"first", b"second"]
 
 
-async def test_large_records_go_alone(one, busy, database_url):
+@pytest.mark.parametrize(("share", "commits"), [(0.3, len(THREADS) // 3), (0.6, len(THREADS))])
+async def test_a_batch_is_bounded_in_bytes(one, busy, database_url, monkeypatch, share, commits):
     await busy(one)
-    await asyncio.gather(*append_to_all(one, bytes(batching.MAX_STATEMENT_BYTES)))
-    assert sql(database_url, COMMITS)[0][0] == len(THREADS)
+    monkeypatch.setattr(batching, "LINGER_SECONDS", 0.01)
+    await asyncio.gather(*append_to_all(one, bytes(int(share * batching.BATCH_BYTES))))
+    assert sql(database_url, COMMITS)[0][0] == commits
 
 
 async def test_reads_see_what_another_replica_did_to_each_thread(one, two, busy):
@@ -123,7 +125,7 @@ async def test_each_append_is_judged_by_itself(one, two, busy, database_url):
     tasks = append_to_all(one, prepared_at=prepared_at)
     results = await asyncio.gather(*tasks, return_exceptions=True)
     kinds = [result if isinstance(result, bool) else type(result) for result in results]
-    assert kinds == [True, True, False, True, ThreadDeletedError, DataLossError, True, True]
+    assert kinds == [True, True, False, True, ThreadDeletedError, DataLossError, *[True] * 6]
     expected = stored_in(set(THREADS) - {damaged})
     expected[THREADS.index(moved_on)].insert(1, b"between")
     expected[THREADS.index(deleted)] = []

@@ -102,6 +102,11 @@ def parse(data: bytes, field: str) -> Json:
     return parse_text(decode(data, field), field)
 
 
+def parse_dumped(data: bytes) -> Json:
+    """What `dump` was given. It needs no checks."""
+    return _decode_at(data.decode())[0]
+
+
 def parse_object(data: bytes, field: str) -> Object:
     value = parse(data, field)
     if not isinstance(value, dict):

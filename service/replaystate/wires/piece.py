@@ -6,7 +6,7 @@ import msgspec
 
 from replaystate.wires import digests
 from replaystate.wires.access import value_at, without
-from replaystate.wires.exact_json import Json, dump, parse
+from replaystate.wires.exact_json import Json, dump, parse_dumped
 from replaystate.wires.state import PART_SIGNATURES, readable_values
 
 _MAX_COPIES = 20  # Each is searched for in all the others. No gateway makes so many.
@@ -37,7 +37,7 @@ class Piece(msgspec.Struct, array_like=True, gc=False):
         return self.path[0 if self.path[0] == "extra_content" else -1]
 
     def parse(self) -> Json:
-        return parse(self.json, "state")
+        return parse_dumped(self.json)
 
     @property
     def is_reference(self) -> bool:

@@ -10,15 +10,15 @@ from msgspec.structs import replace
 from replaystate.replay.deciding.binding import Binding
 from replaystate.replay.deciding.destination import Destination
 from replaystate.replay.deciding.render import render
-from replaystate.replay.folding import client_items
 from replaystate.replay.folding.client_items import ClientItem
+from replaystate.replay.folding.exchanges import Exchange, find_exchanges
 from replaystate.replay.folding.splice import Spliced, Splicer
 from replaystate.replay.folding.tally import Tally
 from replaystate.replay.matching.context import Context
 from replaystate.replay.matching.finder import Finder
 from replaystate.replay.matching.index import Index, Lookup
 from replaystate.replay.matching.match import Matcher
-from replaystate.replay.matching.segments import Segment, segments_of
+from replaystate.replay.matching.segments import segments_of
 from replaystate.replay.matching.sighting import Found
 from replaystate.replay.outcomes import Action, Outcome, Reason, Repair
 from replaystate.replay.profiles.profile import rejectable_among
@@ -30,11 +30,11 @@ from replaystate.wires.state import base_id
 MARKS_KEPT = 4
 """Clients rewrite their last few messages on each step, as when they move a cache marker."""
 
-# Segments are matched, and then sent, this many at a time. The interpreter runs two short loops
-# much faster than one long one, whose branches the processor cannot keep track of.
+# Each stage (read, match, send, splice) takes this many segments before the next stage does. Short
+# loops run much faster in the interpreter than one long one. Those that may be marked go singly.
 _STRETCH = 64
 # Every reply goes over all of a thread's outcomes, and most threads have the same ones.
-_shared = lru_cache(1 << 13)(Outcome)
+_shared_outcome = lru_cache(1 << 13)(Outcome)
 
 
 class Progress(Struct, gc=False):
@@ -70,16 +70,6 @@ class Checkpoint(Struct, gc=False):
     repairs: int
     taken: int
     consulted: int
-
-
-class _Exchange(Struct, gc=False):
-    """The turns of a run and the client's items after it. A split turn takes in further runs."""
-
-    end: int  # The segment after it.
-    turns: list[Found]
-    given: list[Item] = []
-    clients: list[ClientItem] = []
-    split_results: int = 0  # How many of the client's items answer a turn that it split.
 
 
 class Fold:
@@ -118,7 +108,12 @@ class Fold:
         finder = Finder(self.to.wire, self.lookup, self._matcher, self.progress.context, segments)
         at = 0
         while at < len(segments):
-            at = self._take_stretch(finder, segments, at)
+            end = min(at + _STRETCH, len(segments) - MARKS_KEPT)
+            exchanges = find_exchanges(self.to, finder, at, max(end, at + 1))
+            sent = list(map(self._send, exchanges))
+            for exchange, out in zip(exchanges, sent, strict=True):
+                self.splicer.replace(exchange.given, out)
+            at = exchanges[-1].end
             # A run may grow until a client item ends it, a split turn may go on past the last
             # item, and a far call's result is still to come.
             clients = segments[at - 1].clients
@@ -130,34 +125,7 @@ class Fold:
         """Take in a history that is one string or one message, and not a list."""
         self.progress.context.add_client(value)
 
-    def _take_stretch(self, finder: Finder, segments: list[Segment], at: int) -> int:
-        """Take in some segments, or one if it may be marked. Return the next."""
-        end = max(at + 1, min(at + _STRETCH, len(segments) - MARKS_KEPT))
-        seen = {n: finder.sight(run) for n in range(at, end) if (run := segments[n].run)}
-        exchanges = []
-        while at < end:
-            turns = list(finder.turns(at, seen[at])) if at in seen else []
-            exchanges.append(self._exchange(turns, segments, at))
-            at = exchanges[-1].end
-        sent = [self._send(exchange) for exchange in exchanges]
-        for exchange, items in zip(exchanges, sent, strict=True):
-            self.splicer.replace(exchange.given, items)
-        return at
-
-    def _exchange(self, turns: list[Found], segments: list[Segment], at: int) -> _Exchange:
-        exchange = _Exchange(at + 1, turns)
-        for found in exchange.turns:
-            if found.through:
-                exchange.end = found.through + 1
-        for segment in segments[at : exchange.end]:
-            exchange.given += segment.run + segment.clients
-            for item in segment.clients:
-                exchange.clients.append(client_items.read(self.to, item, self.progress.context))
-        if exchange.end > at + 1:
-            exchange.split_results = len(exchange.clients) - len(segment.clients[1:])
-        return exchange
-
-    def _send(self, exchange: _Exchange) -> list[Json]:
+    def _send(self, exchange: Exchange) -> list[Json]:
         progress, clients = self.progress, exchange.clients
         out: list[Json] = []
         unanswered = {}
@@ -183,7 +151,7 @@ class Fold:
             progress.tally.reach_matched_turn()
         was_missing = match.stateful_turn is not None and not match.seen.message.pieces
         for action, reason in rendered.outcomes:
-            self._note(_shared(action, reason, index, False, was_missing))
+            self._note(_shared_outcome(action, reason, index, False, was_missing))
         for kind in rendered.repairs:
             self.repairs.append(Repair(kind, index))
         progress.sent |= rendered.sent

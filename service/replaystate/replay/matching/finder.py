@@ -32,15 +32,15 @@ class Finder:
         self._wire = wire
         self._lookup = lookup
         self._matcher = matcher
-        self._context = context
-        self._segments = segments
+        self.context = context
+        self.segments = segments
         self.horizon = 0
         """The last segment that was looked ahead to, which may be one that is still to come."""
 
     def turns(self, at: int, seen: Sighting) -> Iterator[Found]:
         """`seen` is the whole run of that segment."""
-        for found in self._candidates(self._segments[at].run, seen, at):
-            self._matcher.accept(found.match, self._context)
+        for found in self._candidates(self.segments[at].run, seen, at):
+            self._matcher.accept(found.match, self.context)
             if found.match.fit == "none" and len(found.items) > 1:
                 yield from self._uncaptured(found)
             else:
@@ -69,7 +69,7 @@ class Finder:
         message = seen.message
         if message.refers:
             return self._by_reference(run)
-        whole = self._whole_or_split(run, seen, at, self._context)
+        whole = self._whole_or_split(run, seen, at, self.context)
         if self._wire.has_messages and len(run) > 1 and message.hosted_count:
             turn = whole.match.turn if whole else None
             surplus = message.hosted_count - len(turn.hosted) if turn else None
@@ -121,14 +121,14 @@ class Finder:
                 if match and match.fit == "exact" and match.stateful_turn:
                     return Found(items, match, last)
             is_open = self._lookup.has(by_opening(so_far))
-            if not is_open or not all(map(self._is_results, self._segments[last].clients)):
+            if not is_open or not all(map(self._is_results, self.segments[last].clients)):
                 break
             last += 1
             self.horizon = max(self.horizon, last)
-            if last == len(self._segments):
+            if last == len(self.segments):
                 break
-            items += self._segments[last].run
-            message = self.read(self._segments[last].run)
+            items += self.segments[last].run
+            message = self.read(self.segments[last].run)
         return None
 
     def _turns_inside(self, run: list[Item], message: Message, at: int) -> Iterator[Found]:
@@ -149,7 +149,7 @@ class Finder:
         rest = run[done:]
         if not rest:
             return
-        if done and (found := self._whole_or_split(rest, self.sight(rest), at, self._context)):
+        if done and (found := self._whole_or_split(rest, self.sight(rest), at, self.context)):
             yield found
             return
         end = bounds.before_orphans(done) if singles else len(run)
@@ -162,7 +162,7 @@ class Finder:
     ) -> list[Found]:
         """If `items` are a captured turn: the items before them that are none, and that turn."""
         before = self._unmatched(gap) if gap else None
-        context = self._context.copy()
+        context = self.context.copy()
         if before:
             context.add_unmatched(before.match.seen.carrier, before.match.seen.call_ids)
         if closes_run:
@@ -177,7 +177,7 @@ class Finder:
         return [] if is_one_turn_twice else [before, found]
 
     def _unmatched(self, items: list[Item], message: Message | None = None) -> Found:
-        return Found(items, self._matcher.inexact(message or self.read(items), self._context))
+        return Found(items, self._matcher.inexact(message or self.read(items), self.context))
 
     def _uncaptured(self, found: Found) -> Iterator[Found]:
         """State that follows content starts another turn, so that it falls back where it stood."""
@@ -215,7 +215,7 @@ class Finder:
             message = self.read(items)
             if message.refers:
                 yield Found(items, self._matcher.referenced(message))
-            elif match := self._matcher.exact(Sighting(message), self._context):
+            elif match := self._matcher.exact(Sighting(message), self.context):
                 yield Found(items, match)
             else:
                 yield self._unmatched(items, message)
