@@ -32,7 +32,7 @@ MARKS_KEPT = 4
 
 # Each stage (read, match, send, splice) takes this many segments before the next stage does. Short
 # loops run much faster in the interpreter than one long one. Those that may be marked go singly.
-_STRETCH = 64
+_STRETCH = 256
 # Every reply goes over all of a thread's outcomes, and most threads have the same ones.
 _shared_outcome = lru_cache(1 << 13)(Outcome)
 
