@@ -11,8 +11,7 @@ from pathlib import Path
 
 import grpc
 
-from bench import timing
-from bench.workers import no_rules
+from bench import floors, timing
 from replaystate.v1.replaystate_pb2_grpc import ReplayStateServiceStub
 from tests.support.postgres import LocalPostgres, sql
 from tests.support.service import CHANNEL_OPTIONS, Service
@@ -69,7 +68,7 @@ class Worker:
 class FloorServer:
     """Has as much of a `Service` as a side uses."""
 
-    token = no_rules.TOKEN
+    token = floors.TOKEN
 
     def __init__(self, worker):
         self.restart = worker.ask
@@ -86,6 +85,7 @@ class Rig(ExitStack):
         self.scale = scale
         self.recordings = recordings
         self.plot = plot
+        self._floors = {}
 
     @functools.cached_property
     def postgres(self):
@@ -103,17 +103,11 @@ class Rig(ExitStack):
         command = [PEERS_PYTHON, "-m", "bench.workers.peers", self.postgres.create_database()]
         return self.worker(command)
 
-    @functools.cached_property
-    def floor(self):
-        return self._floor_server("rules")
-
-    @functools.cached_property
-    def no_rules(self):
-        return self._floor_server("no-rules")
-
-    def _floor_server(self, half):
-        url = self.postgres.create_database()
-        return FloorServer(self.worker([sys.executable, "-m", "bench.workers.floor", url, half]))
+    def floor(self, name):
+        if name not in self._floors:
+            command = [sys.executable, "-m", "bench.floors", name, self.postgres.create_database()]
+            self._floors[name] = FloorServer(self.worker(command))
+        return self._floors[name]
 
     def new_service(self):
         """A context manager for a service on a new database."""

@@ -4,15 +4,14 @@ import asyncio
 import time
 from typing import NamedTuple
 
-import grpc
 import msgspec
 
+from bench.floors.echo import GROWTH
 from bench.serialisers import SERIALISERS, digest
-from bench.workers.floor import GROWTH
 from bench.workload import Thread, Workload, require
+from replaystate.rpc.edge import SERVICE_NAME
 from replaystate.v1 import replaystate_pb2 as pb
 from replaystate_client import AsyncClient, Client
-from tests.support.service import CHANNEL_OPTIONS
 
 PLAIN = Workload()
 _WRONG = "the prepared request is wrong"
@@ -123,13 +122,13 @@ class Ours:
         return Run(seconds, wall)
 
 
-class Floor:
-    """Serialising the history, and two calls to a server that does next to nothing. The first
-    sends the whole request, or with `resumes` about one turn of it."""
+class Echoes:
+    """Serialising the history, and two calls to the floor `Echo`. The first sends the whole
+    request, or with `resumes` about one turn of it."""
 
     def __init__(self, server, serialiser, *, resumes):
-        self._blocking = _floor_methods(server.channel)
-        self._address = server.address
+        self._read = server.channel.unary_unary(f"/{SERVICE_NAME}/Prepare")
+        self._write = server.channel.unary_unary(f"/{SERVICE_NAME}/Capture")
         self._serialise = SERIALISERS[serialiser]
         self._sent = slice(-2_000 if resumes else 0, None)
 
@@ -137,37 +136,16 @@ class Floor:
         return Thread(turns, turns)
 
     async def run(self, threads, steps):
-        seconds, inputs = [], {each.id: PLAIN.inputs(each, steps) for each in threads}
-
-        async def advance(thread, read, write):
-            for request, reply in inputs[thread.id]:
-                response = reply["response"]
-                started = time.perf_counter()
-                sent = self._serialise(request)[self._sent]
-                longer, echo = await read(sent), await write(response)
-                seconds.append(time.perf_counter() - started)
-                require(len(longer) == int(len(sent) * GROWTH) and echo == response, "wrong echo")
-                thread.turns += 1
-
-        if len(threads) == 1:
-            await advance(*threads, *map(_awaitable, self._blocking))
-            return Run(seconds, sum(seconds))
-        async with grpc.aio.insecure_channel(self._address, CHANNEL_OPTIONS) as channel:
-            await channel.channel_ready()
+        (thread,), seconds = threads, []
+        for request, reply in PLAIN.inputs(thread, steps):
+            response = reply["response"]
             started = time.perf_counter()
-            await asyncio.gather(*(advance(each, *_floor_methods(channel)) for each in threads))
-            return Run(seconds, time.perf_counter() - started)
-
-
-def _floor_methods(channel):
-    return channel.unary_unary("/floor/read"), channel.unary_unary("/floor/write")
-
-
-def _awaitable(method):
-    async def call(message):
-        return method(message)
-
-    return call
+            sent = self._serialise(request)[self._sent]
+            longer, echo = self._read(sent), self._write(response)
+            seconds.append(time.perf_counter() - started)
+            require(len(longer) == int(len(sent) * GROWTH) and echo == response, "wrong echo")
+            thread.turns += 1
+        return Run(seconds, sum(seconds))
 
 
 class Peer:

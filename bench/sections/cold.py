@@ -17,7 +17,8 @@ async def run(rig):
     scale = rig.scale
     rounds = max(2, scale.rounds // 2)
     peer = Peer(rig.peers, _PEER)
-    servers = {"Cold": rig.service, "No rules, cold": rig.no_rules, "Rules alone, cold": rig.floor}
+    servers = {"Cold": rig.service}
+    servers |= {f"{name}, cold": rig.floor(name) for name in ("No rules", "Rules alone")}
 
     async def open_threads(side):
         """A round adds two turns to each. The first step gives a client points that will miss."""

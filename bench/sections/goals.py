@@ -2,7 +2,7 @@
 
 from bench.report import LEGEND, Table, at_least
 from bench.rig import PEERS_PYTHON
-from bench.sides import PLAIN, AsyncCalls, Floor, Ours, Peer, Rpcs, SyncCalls
+from bench.sides import PLAIN, AsyncCalls, Echoes, Ours, Peer, Rpcs, SyncCalls
 from bench.workload import Workload
 
 LENGTHS = (10, 50, 200, 1000)
@@ -26,31 +26,29 @@ _PEERS = {
     "SQLAlchemySession, not encrypted": ("SQLAlchemySession", "json"),
     "LangGraph, encrypted": ("LangGraph", "json"),
 }
-_FLOORS = {
-    "Floor for a client": (True, "msgspec", CLIENT_GOALS),
-    "Floor for plain RPCs": (False, "json", RPC_GOALS),
+_ECHOES = {
+    "Echo, as a client": (True, "msgspec", CLIENT_GOALS),
+    "Echo, as plain RPCs": (False, "json", RPC_GOALS),
 }
-_HALVES = {
-    "No rules, through Client": _OURS["Client"],
-    "No rules, as plain RPCs": _OURS["Plain RPCs"],
-    "Rules alone, through Client": _OURS["Client"],
-    "Rules alone, as plain RPCs": _OURS["Plain RPCs"],
+_FLOORS = {
+    f"{floor}, {way}": (floor, *_OURS[side])
+    for floor in ("No rules", "Rules alone")
+    for way, side in (("through Client", "Client"), ("as plain RPCs", "Plain RPCs"))
 }
 
 
 async def run(rig):
     sides = {name: Ours(rig.service, *how, by_digest=True) for name, (*how, _) in _OURS.items()}
     sides |= {name: Peer(rig.peers, *settings) for name, settings in _PEERS.items()}
-    for name, (resumes, serialiser, _) in _FLOORS.items():
-        sides[name] = Floor(rig.floor, serialiser, resumes=resumes)
-    for name, (*how, _) in _HALVES.items():
-        server = rig.no_rules if name.startswith("No rules") else rig.floor
-        sides[name] = Ours(server, *how, by_digest=True)
+    for name, (resumes, serialiser, _) in _ECHOES.items():
+        sides[name] = Echoes(rig.floor("Echo"), serialiser, resumes=resumes)
+    for name, (floor, *how, _) in _FLOORS.items():
+        sides[name] = Ours(rig.floor(floor), *how, by_digest=True)
     results = [await rig.alternate(sides, turns, 20 if turns < 200 else 10) for turns in LENGTHS]
     rows = [[name, *(each[name] for each in results)] for name in sides]
     yield Table(f"A step, {LEGEND}", ["Turns", *LENGTHS], rows)
 
-    judged = _OURS | _FLOORS | _HALVES
+    judged = _OURS | _ECHOES | _FLOORS
     fast = {name: how for name, how in judged.items() if how[-2] != "json"}
     for rival, ours in (("EncryptedSession", judged), ("EncryptedSession, msgspec", fast)):
         rows = []

@@ -6,7 +6,7 @@ import psutil
 
 from bench.report import LEGEND, Table, at_most
 from bench.sections.memory import peak_memory
-from bench.sides import PLAIN, Floor, Ours, Rpcs, SyncCalls
+from bench.sides import PLAIN, Echoes, Ours, Rpcs, SyncCalls
 from bench.timing import Samples
 from bench.workload import EqualCarriers
 
@@ -36,9 +36,9 @@ async def run(rig):
         short, long = map(max, peaks)
         megabytes = round(short / 1e6), round(long / 1e6)
         rows.append([f"{title}: MB for a cold step", *megabytes, at_most(long / short, LINEAR)])
-    floor = {"floor": Floor(rig.floor, "json", resumes=False)}
+    floor = {"floor": Echoes(rig.floor("Echo"), "json", resumes=False)}
     short, long = [(await rig.alternate(floor, turns, 2))["floor"] for turns in LENGTHS]
-    rows.append(["Floor for plain RPCs", short, long, at_most(long.median / short.median, LINEAR)])
+    rows.append(["Echo, as plain RPCs", short, long, at_most(long.median / short.median, LINEAR)])
     yield Table(f"Long threads, {LEGEND}", ["Turns", *LENGTHS, "Growth"], rows)
 
 

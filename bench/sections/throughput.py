@@ -7,7 +7,7 @@ from collections import Counter
 import psutil
 
 from bench.report import Table, at_least
-from bench.sides import AsyncCalls, Floor, Ours, Peer
+from bench.sides import AsyncCalls, Ours, Peer
 from bench.timing import Samples, rotated, spread
 from tests.support.postgres import sql
 
@@ -20,9 +20,8 @@ async def run(rig):
     scale = rig.scale
     sides = {
         "AsyncClient": Ours(rig.service, AsyncCalls, by_digest=True),
-        "No rules": Ours(rig.no_rules, AsyncCalls, by_digest=True),
-        "Rules alone": Ours(rig.floor, AsyncCalls, by_digest=True),
-        "Floor for a client": Floor(rig.floor, "msgspec", resumes=True),
+        "No rules": Ours(rig.floor("No rules"), AsyncCalls, by_digest=True),
+        "Rules alone": Ours(rig.floor("Rules alone"), AsyncCalls, by_digest=True),
         "EncryptedSession": Peer(rig.peers, "EncryptedSession"),
         "EncryptedSession, msgspec": Peer(rig.peers, "EncryptedSession", "msgspec"),
         "SQLAlchemySession, not encrypted": Peer(rig.peers, "SQLAlchemySession"),

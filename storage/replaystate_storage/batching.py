@@ -12,8 +12,9 @@ from weakref import WeakValueDictionary
 
 from asyncpg import Record
 
+from replaystate_storage.counters import Counters
 from replaystate_storage.database import Database
-from replaystate_storage.errors import StorageError, UnavailableError
+from replaystate_storage.errors import StorageError
 
 BATCH_SIZE = 12
 LINGER_SECONDS = 0.01
@@ -52,11 +53,11 @@ class _Traffic:
 
 
 class _Batch:
-    def __init__(self, database: Database, statement: str) -> None:
+    def __init__(self, database: Database, counters: Counters, statement: str) -> None:
         self._waiting: dict[bytes, tuple[object, ...]] = {}
         self._bytes = 0
         self._closed = asyncio.Event()
-        self._rows = asyncio.create_task(self._send(database, statement))
+        self._rows = asyncio.create_task(self._send(database, counters, statement))
 
     def admits(self, size: int) -> bool:
         """Whether a statement of this size may join. If it does not fit, the batch is sent."""
@@ -77,17 +78,19 @@ class _Batch:
                 self._closed.set()
                 self._rows.cancel()
 
-    async def _send(self, database: Database, statement: str) -> dict[bytes, Record]:
+    async def _send(
+        self, database: Database, counters: Counters, statement: str
+    ) -> dict[bytes, Record]:
         with suppress(TimeoutError):
             async with asyncio.timeout(LINGER_SECONDS):
                 await self._closed.wait()
         self._closed.set()
         try:
-            rows = await database.fetch_many(statement, list(self._waiting.values()))
-        except UnavailableError:
-            raise
+            rows = await database.fetch_many(statement, self._waiting.values())
         except StorageError:
+            counters.failed_batches += 1
             return {}
+        counters.sent_batches += 1
         return {row["thread"]: row for row in rows}
 
 
@@ -95,17 +98,19 @@ class Batcher:
     """A statement takes a tenant and a thread first, and returns at most one row, with the column
     `thread`. It must not wait for a thread's lock, since its whole batch would."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, counters: Counters) -> None:
         self._database = database
+        self._counters = counters
         self._traffic: defaultdict[UUID, _Traffic] = defaultdict(_Traffic)
         self._latest: WeakValueDictionary[tuple[str, UUID], _Batch] = WeakValueDictionary()
 
     async def attempt(
         self, statement: str, tenant_id: UUID, thread: bytes, *rest: object
     ) -> Record | None:
-        """The statement's row. None if it has none, or if Postgres refused any of its batch.
+        """The statement's row. None if it has none, or if its batch failed.
 
-        One call at a time may ask for a thread. A batch is cancelled with its last caller.
+        A failed batch may have committed, so a caller that tries again must be idempotent. One call
+        at a time may ask for a thread. A batch is cancelled with its last caller.
         """
         traffic, arguments = self._traffic[tenant_id], (tenant_id, thread, *rest)
         traffic.add(thread)
@@ -114,5 +119,6 @@ class Batcher:
             return await self._database.fetch_row(statement, *arguments)
         batch = self._latest.get((statement, tenant_id))
         if not (batch and batch.admits(size)):
-            batch = self._latest[statement, tenant_id] = _Batch(self._database, statement)
+            batch = _Batch(self._database, self._counters, statement)
+            self._latest[statement, tenant_id] = batch
         return await batch.join(thread, arguments, size)

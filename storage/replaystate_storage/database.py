@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
@@ -76,7 +76,7 @@ class Database:
             "init_size": 0,
             "max_queries": 2**62,
             "connect": _connect,
-            "init": None if pgbouncer else _plan_for_growth,
+            "init": None if pgbouncer else _set_up_session,
             "reset": _keep_session,
             "statement_cache_size": 0 if pgbouncer else 100,
             "server_settings": {"application_name": "replaystate"},
@@ -115,8 +115,11 @@ class Database:
         rows = await self.fetch(query, *arguments)
         return rows[0] if rows else None
 
-    async def fetch_many(self, query: str, arguments: list[tuple[object, ...]]) -> list[Record]:
-        """Run a statement once for each of `arguments`, in one transaction and one round trip."""
+    async def fetch_many(self, query: str, arguments: Iterable[tuple[object, ...]]) -> list[Record]:
+        """Run a statement once for each of `arguments`, in one transaction and one round trip.
+
+        They are read only when a connection is ready.
+        """
         async with self._connection(self._pool) as connection:
             return await connection.fetchmany(query, arguments)
 
@@ -187,9 +190,13 @@ async def _connect(*arguments: Any, **options: Any) -> "asyncpg.Connection[Recor
     return connection
 
 
-async def _plan_for_growth(connection: "asyncpg.Connection[Record]") -> None:
-    """A prepared statement keeps its plan, and a scan that suited an empty table would stay."""
-    await connection.execute("SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off")
+async def _set_up_session(connection: "asyncpg.Connection[Record]") -> None:
+    # A prepared statement keeps its plan, and a scan that suited an empty table would stay. A
+    # stricter isolation would only make calls fail on each other's writes.
+    await connection.execute(
+        "SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off;"
+        "SET default_transaction_isolation = 'read committed'"
+    )
 
 
 async def _keep_session(_: object) -> None:

@@ -28,6 +28,8 @@ class Stats:
     cache_budget_bytes: int
     cache_hits_total: int
     cache_misses_total: int
+    sent_batches_total: int
+    failed_batches_total: int
     pool_connections: int
     pool_idle_connections: int
     pool_waiting_calls: int
@@ -70,6 +72,8 @@ class Store(Generic[V]):
             cache_budget_bytes=self.threads.cache_budget_bytes,
             cache_hits_total=counters.cache_hits,
             cache_misses_total=counters.cache_misses,
+            sent_batches_total=counters.sent_batches,
+            failed_batches_total=counters.failed_batches,
             pool_connections=self._database.connections,
             pool_idle_connections=self._database.idle_connections,
             pool_waiting_calls=self._database.waiting,

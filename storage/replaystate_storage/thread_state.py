@@ -3,13 +3,13 @@
 import asyncio
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from operator import itemgetter
 from typing import Generic, NamedTuple, Protocol, Self, TypeVar
 
 from asyncpg import Record
 
 from replaystate_storage.batching import Batcher
+from replaystate_storage.counters import Counters
 from replaystate_storage.database import Database
 from replaystate_storage.errors import (
     DataLossError,
@@ -50,13 +50,6 @@ class View(Protocol):
 
 
 V = TypeVar("V", bound=View)
-
-
-@dataclass(slots=True)
-class Counters:
-    cache_hits: int = 0
-    cache_misses: int = 0
-    damaged_records: int = 0
 
 
 class _Head(NamedTuple):
@@ -170,7 +163,7 @@ class ThreadState(Generic[V]):
             head = None  # Refuse only on fresh figures.
         # A record is sealed to its sequence, so one that loses a race is sealed again.
         record = _NewRecord(payload, identity, lookup, prepared_at)
-        is_stored = head and await self._try_append(head, record, alone=False)
+        is_stored = head and await self._try_append(head, record, is_retry=False)
         while not is_stored:
             rows = await self._database.fetch(
                 SQL["read_append_conditions"], *self.address, identity, TOMBSTONE_LIFETIME
@@ -188,10 +181,10 @@ class ThreadState(Generic[V]):
                 return False
             if error := _passed_limit(tenant, head, row["stored_bytes"] + size):
                 raise error
-            is_stored = await self._try_append(head, record, alone=True)
+            is_stored = await self._try_append(head, record, is_retry=True)
         return True
 
-    async def _try_append(self, head: _Head, record: _NewRecord, *, alone: bool) -> bool:
+    async def _try_append(self, head: _Head, record: _NewRecord, *, is_retry: bool) -> bool:
         payload, identity, lookup, prepared_at = record
         wrapped_key = head.wrapped_key if head.record_count else self._cipher.new_wrapped_key()
         after = _Head(new_version(), wrapped_key, head.record_count + 1)
@@ -211,7 +204,7 @@ class ThreadState(Generic[V]):
         )
         if head.version is None:
             row = await self._database.fetch_row(_CREATE, *arguments, TOMBSTONE_LIFETIME)
-        elif alone:
+        elif is_retry:  # It waits for a lock, and gets its own error.
             row = await self._database.fetch_row(_ADVANCE, *arguments, USE_PRECISION)
         else:
             row = await self._batcher.attempt(_ADVANCE_UNLESS_LOCKED, *arguments, USE_PRECISION)

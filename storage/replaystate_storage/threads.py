@@ -13,11 +13,12 @@ from weakref import WeakValueDictionary
 from cachetools import TTLCache
 
 from replaystate_storage.batching import Batcher
+from replaystate_storage.counters import Counters
 from replaystate_storage.database import Database
 from replaystate_storage.retention import USE_PRECISION, erase, new_version
 from replaystate_storage.sql import SQL
 from replaystate_storage.tenant import Tenant
-from replaystate_storage.thread_state import Counters, ThreadState, V
+from replaystate_storage.thread_state import ThreadState, V
 
 _ENTRY_BYTES = 2_500  # A cached thread's own objects and cipher, without its view.
 _CACHE_IDLE_SECONDS = 3_600  # So that what another replica erased does not linger in this one.
@@ -39,7 +40,8 @@ class OpenThread(Generic[V]):
 
 
 class Threads(Generic[V]):
-    """Any method may raise `UnavailableError`. Cancelling one ends its statement in Postgres."""
+    """Any method may raise `UnavailableError`. Cancelling one ends its statement in Postgres,
+    unless other calls wait for the same batch."""
 
     def __init__(self, database: Database, new_view: Callable[[], V], cache_bytes: int) -> None:
         self.counters = Counters()
@@ -48,7 +50,7 @@ class Threads(Generic[V]):
             cache_bytes, _CACHE_IDLE_SECONDS, getsizeof=_weigh
         )
         self._database = database
-        self._batcher = Batcher(database)
+        self._batcher = Batcher(database, self.counters)
         self._new_view = new_view
         # A thread in use has one state and one lock, even if the cache has no room for it.
         self._states: WeakValueDictionary[_Address, ThreadState[V]] = WeakValueDictionary()

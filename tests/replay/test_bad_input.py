@@ -7,6 +7,7 @@ from itertools import permutations
 import pytest
 
 from replaystate.v1 import replaystate_pb2 as pb
+from replaystate.wires.exact_json import MAX_DEPTH
 from tests.replay.support import FIRST, LOOP, Thread, bare, cases, either, on, on_each_wire, refused
 from tests.support.conversations import (
     CLAUDE,
@@ -106,6 +107,14 @@ def test_malformed_state_in_an_answer(thread, refusal, provider, value, streamed
     spoilt = json.loads(whole.replace(json.dumps(FIRST.blob), json.dumps(value)))
     with refusal("MALFORMED_STATE", "events" if streamed else "response"):
         thread.capture(provider, spoilt)
+
+
+def test_state_that_a_stream_nests_too_deep(thread, refusal):
+    events = CLAUDE.events(FIRST)
+    delta = {"type": "input_json_delta", "partial_json": "[" * MAX_DEPTH + "]" * MAX_DEPTH}
+    events.insert(2, {"type": "content_block_delta", "index": 0, "delta": delta})
+    with refusal("LIMIT_EXCEEDED", "events"):
+        thread.capture(CLAUDE, events)
 
 
 def test_an_answer_is_a_response_or_events(thread, refusal):

@@ -248,6 +248,17 @@ def test_a_split_answer_is_regrouped(thread, provider, inline, split):
         assert prepared.repairs == ["regrouped"]
 
 
+def test_only_the_last_turn_of_a_run_may_go_on_after_its_results(thread):
+    a, b, c, d = calls = [call(number) for number in range(4)]
+    thread.capture(CLAUDE, CLAUDE.response(answer(1, a, c, d)))
+    thread.capture(CLAUDE, CLAUDE.response(answer(2, b, c)))
+    one, two, three, four = [answer(0, each).plain for each in calls]
+    summary = {"role": "assistant", "content": [{"type": "compaction", "content": "So far."}]}
+    run = one, summary, two, result(a), result(b)
+    prepared = thread.prepare(CLAUDE, "Go.", *run, three, result(c), four, result(d))
+    assert [prepared.count(each.id) for each in calls] == [2] * len(calls)
+
+
 @on(OPENAI, DEEPSEEK, CLAUDE, GEMINI, BEDROCK_CLAUDE)
 def test_reasoning_folded_into_think_tags_is_state_again(thread, provider):
     history = thread.play(provider, "Go.", answer(1), "Next.")

@@ -15,11 +15,11 @@ from tests.support.conversations import CLAUDE
 from tests.support.postgres import pgbouncer, sql
 from tests.support.service import encode, wait_until
 
-# The statements of calls. Background jobs name no thread, or skip those that are locked.
+# The statements of calls. Each names one thread, which no background job does.
 BLOCKED = """
     SELECT pid FROM pg_stat_activity
     WHERE datname = current_database() AND wait_event_type = 'Lock'
-        AND query LIKE '%$2%' AND query NOT LIKE '%SKIP LOCKED%'"""
+        AND (query LIKE '%thread = $2%' OR query LIKE '%VALUES ($1, $2,%')"""
 # Three background jobs of each replica may wait on that lock too, and hold a connection each.
 POOLED_CONNECTIONS = 2 * 3 + 2
 

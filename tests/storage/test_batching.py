@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import asyncpg
 import pytest
 
-from replaystate_storage import DataLossError, ThreadDeletedError, UnavailableError, batching
+from replaystate_storage import DataLossError, ThreadDeletedError, batching
 from tests.storage.relay import Relay
 from tests.storage.support import eventually, open_replica
 from tests.support.postgres import database_name, pgbouncer, sql
@@ -49,7 +49,7 @@ def stored_in(threads):
 async def test_appends_share_a_commit_and_their_bytes_are_counted(one, two, busy, database_url):
     await busy(one)
     assert all(await asyncio.gather(*append_to_all(one)))
-    assert sql(database_url, COMMITS)[0][0] == 1
+    assert sql(database_url, COMMITS)[0][0] == one.store.stats().sent_batches_total == 1
     assert await read_all(one) == await read_all(two) == stored_in(THREADS)
     ((counted, stored),) = sql(
         database_url,
@@ -160,7 +160,7 @@ async def test_a_batch_is_cancelled_only_with_its_last_caller(one, busy, databas
         await eventually(lambda: len(sql(database_url, BLOCKED)) == staying)
     await blocker.close()
     assert all(await asyncio.gather(*tasks[:staying]))
-    assert await read_all(one) == stored_in(THREADS if staying else [])
+    assert await read_all(one) == stored_in(THREADS[:staying])
 
 
 async def test_a_caller_that_leaves_an_open_batch_stores_nothing(one, busy):
@@ -173,16 +173,23 @@ async def test_a_caller_that_leaves_an_open_batch_stores_nothing(one, busy):
     assert await read_all(one) == stored_in(THREADS)
 
 
-async def test_a_batch_whose_answer_was_lost_fails_and_is_not_stored_twice(start, two, busy):
+async def test_a_batch_whose_answer_was_lost_is_not_stored_twice(start, two, busy, database_url):
     async with Relay(start.url) as relay:
         replica = await start({"database_url": relay.url, "pool_size": 1})
         await busy(replica)
-        relay.drop_replies = True
-        results = await asyncio.gather(*append_to_all(replica), return_exceptions=True)
-        assert {type(result) for result in results} == {UnavailableError}
+        await asyncio.gather(*append_to_all(replica))  # It prepares the statement.
+        blocker = await asyncpg.connect(database_url)
+        async with blocker.transaction():
+            await blocker.execute("LOCK replaystate.usage IN SHARE MODE")
+            tasks = append_to_all(replica, b"third")
+            await eventually(lambda: sql(database_url, BLOCKED))
+            relay.drop_replies = True
+        await blocker.close()
+        await eventually(lambda: replica.store.stats().failed_batches_total)
         relay.drop_replies = False
-        await asyncio.gather(*append_to_all(replica))
-        assert await read_all(replica) == await read_all(two) == stored_in(THREADS)
+        await asyncio.gather(*tasks, return_exceptions=True)
+        assert not any(await asyncio.gather(*append_to_all(two, b"third")))
+        assert [len(records) for records in await read_all(two)] == [3] * len(THREADS)
 
 
 @pytest.mark.toolchain

@@ -43,6 +43,15 @@ async def test_acknowledged_writes_survive_a_crash_and_service_resumes(settings,
     assert (await replica.read(), await replica.read("deleted")) == ([b"a", b"b"], [])
 
 
+async def test_a_stricter_default_isolation_fails_no_call(settings, postgres, start):
+    name = database_name(settings.database_url)
+    sql(postgres.url(), f"ALTER DATABASE {name} SET default_transaction_isolation = serializable")
+    replicas = await start(), await start()
+    payloads = [b"%d" % number for number in range(40)]
+    await asyncio.gather(*(replicas[at % 2].append(each) for at, each in enumerate(payloads)))
+    assert sorted(await replicas[0].read()) == sorted(payloads)
+
+
 async def test_a_deadline_cancels_the_statement_in_postgres(start, database_url):
     replica = await start({"pool_size": 1})
     await replica.fill(b"a")
@@ -131,7 +140,7 @@ async def test_a_plan_made_on_a_small_table_does_not_read_a_long_thread(one, dat
         await one.fill(b"a", b"b", thread=str(number))
     sql(database_url, "VACUUM ANALYZE")
     connection = await asyncpg.connect(database_url)
-    await database._plan_for_growth(connection)
+    await database._set_up_session(connection)
     await connection.execute("SET plan_cache_mode = force_generic_plan")
     for name, statement, parameters, index in [
         ("read", SQL["read_thread"], 6, "records_pkey"),

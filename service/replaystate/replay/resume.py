@@ -5,9 +5,8 @@ from os import urandom
 
 from blake3 import blake3
 from msgspec import Struct
-from msgspec.structs import replace
 
-from replaystate.replay.deciding.destination import Options
+from replaystate.replay.deciding.destination import Destination, Options
 from replaystate.replay.errors import CorruptState
 from replaystate.replay.folding.cache import CachedFold, Mark
 from replaystate.replay.folding.fold import MARKS_KEPT, Checkpoint, Fold
@@ -44,7 +43,7 @@ def fold_request(
     key = (wire.name, target, options)
     cache, was_sent = thread.folds, not routed_from
 
-    def read_frame(body: Body) -> Frame:
+    def read_frame(body: Body) -> tuple[Destination, Frame]:
         return frame_of(body, wire, target, options, book, thread.cures)
 
     cached = cache.take_by_token(key, resume) if resume else cache.take_by_content(key, request)
@@ -58,20 +57,20 @@ def fold_request(
     if resume:
         return None
     body = read_body(request, wire.history_field)
-    frame = read_frame(body)
-    cached = CachedFold(key, frame, Fold(frame.to, thread.index), was_sent=was_sent)
+    to, frame = read_frame(body)
+    cached = CachedFold(key, frame, Fold(to, thread.index), was_sent=was_sent)
     if body.head is None:
         cached.fold.take_lone(body.fields.get(wire.history_field))
     _advance(cached, body, memoryview(request))
     if cached.fold.far_calls:
-        cached = CachedFold(key, frame, Fold(frame.to, thread.index, cached.fold.far_calls))
+        cached = CachedFold(key, frame, Fold(to, thread.index, cached.fold.far_calls))
         cached.fold.run(body.items, lambda *_: None)
     cache.keep(cached)
     return Folded(cached, body.history_end, None)
 
 
 def _go_on(
-    cached: CachedFold, rest: memoryview, read_frame: Callable[[Body], Frame]
+    cached: CachedFold, rest: memoryview, read_frame: Callable[[Body], tuple[Destination, Frame]]
 ) -> Body | None:
     """Fold what follows the last mark. None if the whole request must be folded instead."""
     to = cached.fold.to
@@ -80,10 +79,9 @@ def _go_on(
     except MalformedJson:
         return None  # The error's place is counted from the start of the request.
     if body.tail != cached.frame.tail:
-        frame = read_frame(body)
-        if frame.to != to:
+        now_to, cached.frame = read_frame(body)
+        if now_to != to:
             return None
-        cached.frame = replace(frame, to=to)
     _advance(cached, body, rest)
     return None if cached.fold.far_calls else body
 

@@ -70,6 +70,8 @@ def publish_stats(now: Stats, before: Stats | None) -> None:
     for counter, total in (
         (metrics.CACHE_LOOKUPS.labels("hit"), "cache_hits_total"),
         (metrics.CACHE_LOOKUPS.labels("miss"), "cache_misses_total"),
+        (metrics.BATCHES.labels("sent"), "sent_batches_total"),
+        (metrics.BATCHES.labels("failed"), "failed_batches_total"),
         (metrics.PURGED_THREADS, "purged_threads_total"),
         (metrics.DAMAGED_RECORDS, "damaged_records_total"),
     ):

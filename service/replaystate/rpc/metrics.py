@@ -106,6 +106,11 @@ CACHE_LOOKUPS = Counter(
 )
 CACHE_BYTES = Gauge("replaystate_cache_bytes", "The size of the cached threads.")
 CACHE_BUDGET_BYTES = Gauge("replaystate_cache_budget_bytes", "The most that the cache may hold.")
+BATCHES = Counter(
+    "replaystate_batches_total",
+    "Batches of statements: `sent`, or `failed`, after which each call went on alone.",
+    ("result",),
+)
 POOL_CONNECTIONS = Gauge(
     "replaystate_pool_connections", "Connections to Postgres: `busy` or `idle`.", ("state",)
 )

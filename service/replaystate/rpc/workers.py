@@ -17,8 +17,8 @@ HUGE_BYTES = 8 << 20
 # The threads share one interpreter lock, so more of them would only slow the loop.
 THREADS = 3
 THREADS_PER_TENANT = 2
-# Between tiny and large, size is only a guess at the cost. After a job holds the loop for longer
-# than this, its tenant's jobs of such sizes are kept off the loop for a multiple of that time.
+# Between tiny and large, size is only a guess at the cost. After such a job holds the loop for
+# longer than this, its tenant's others are kept off the loop for a multiple of that time.
 _SHORT_SECONDS = 0.005
 _EXILE_FACTOR = 20
 

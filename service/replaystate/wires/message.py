@@ -16,7 +16,7 @@ _THINK, _END_THINK = "<think>", "</think>"
 _VISIBLE = re.compile(r"\S")
 
 
-# Not an enum: on Python 3.11, looking members up would be a seventh of a fold.
+# This, `Holder` and `Fit` are not enums, whose members are slow to look up on Python 3.11.
 Kind = Literal[
     "text",
     "call",

@@ -17,7 +17,7 @@ Holder = Literal[
     "carrier",  # The text or call that ends at the piece's offset.
     "hosted",  # The part that is neither, at the piece's offset and rank.
 ]
-"""What a piece of state sits on."""
+"""What a piece of state sits on. Records store these names."""
 
 
 class Piece(msgspec.Struct, array_like=True, gc=False):

@@ -1,7 +1,7 @@
 """Refuses state in an answer that no provider would take back."""
 
 from replaystate.wires.errors import MalformedState
-from replaystate.wires.exact_json import Json
+from replaystate.wires.exact_json import Json, parse
 from replaystate.wires.piece import Piece
 from replaystate.wires.state import LIST_FIELDS, OPAQUE_KEYS, READABLE_KEYS, TEXT_FIELDS
 
@@ -10,7 +10,7 @@ _STRINGS_OR_ENTRIES = READABLE_KEYS | {"content"}
 
 
 def check_state(piece: Piece) -> None:
-    value, name = piece.parse(), piece.path[-1]
+    value, name = parse(piece.json, "state"), piece.path[-1]  # A stream may nest it too deep.
     if piece.holder != "block":
         if name in TEXT_FIELDS and type(value) is not str:
             raise MalformedState(name, "must be a string", value)

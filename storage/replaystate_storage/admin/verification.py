@@ -8,13 +8,14 @@ from asyncpg import Record
 
 from replaystate_storage.admin.session import Progress
 from replaystate_storage.batching import Batcher
+from replaystate_storage.counters import Counters
 from replaystate_storage.database import Database
 from replaystate_storage.errors import DataLossError
 from replaystate_storage.keyring import Keyring
 from replaystate_storage.sql import SQL
 from replaystate_storage.tenant import TenantKeys
 from replaystate_storage.thread_cipher import ThreadCipher
-from replaystate_storage.thread_state import Counters, ThreadState
+from replaystate_storage.thread_state import ThreadState
 
 _PAGE_THREADS = 1_000
 
@@ -48,7 +49,8 @@ class _Tally:
 async def verify(
     database: Database, keyring: Keyring, records: bool, progress: Progress
 ) -> Verification:
-    result = Verification()
+    result, counters = Verification(), Counters()
+    batcher = Batcher(database, counters)
     ((total,),) = await database.fetch(SQL["count_threads"], None)
     for tenant in await database.fetch(SQL["list_tenants"]):
         result.tenants += 1
@@ -63,9 +65,7 @@ async def verify(
             try:
                 ThreadCipher(keys, thread).unwrap(wrapped_key)
                 if records:
-                    state = ThreadState(
-                        database, Batcher(database), keys, thread, _Tally, Counters()
-                    )
+                    state = ThreadState(database, batcher, keys, thread, _Tally, counters)
                     tally, *_ = await state.load(asyncio.Semaphore())
                     result.records += tally.records
                     if tally.damaged:

@@ -7,6 +7,7 @@ import random
 import pytest
 
 from replaystate.replay import Target
+from replaystate.replay.folding import fold
 from tests.replay.invariants.backends import Core, Remote
 from tests.replay.invariants.providers import WIRES
 from tests.replay.invariants.story import Story
@@ -100,6 +101,13 @@ def resumptions(new_backend, wire, seed, length):
 @pytest.mark.parametrize("wire", WIRES)
 def test_in_the_core(wire):
     assert sum(resumptions(Core, wire, seed, 14) for seed in range(STORIES)) > 3 * STORIES
+
+
+@pytest.mark.parametrize("wire", WIRES)
+@pytest.mark.parametrize(("limit", "size"), [("_STRETCH_SEGMENTS", 2), ("_STRETCH_BYTES", 2000)])
+def test_wherever_the_folds_stretches_end(monkeypatch, wire, limit, size):
+    monkeypatch.setattr(fold, limit, size)
+    assert sum(resumptions(Core, wire, seed, 14) for seed in range(STORIES // 5))
 
 
 @pytest.mark.parametrize("wire", WIRES)

@@ -23,12 +23,12 @@ class ClientItem(Struct, gc=False):
     held_state: bool
     is_edited: bool = False  # The blocks are no longer those of the shell.
     blocks: list[Object] = []
-    results: list[tuple[int, Path]] = []  # Which blocks are results, and where they name a call.
+    results: list[tuple[int, Path]] | None = None  # Which blocks are, and where they name a call.
 
     def pair_results(self, call_ids: Mapping[str, str]) -> list[str]:
-        """Give each result its call's id as that is sent. Return the `base_id` of each."""
+        """Give each result its call's id, which `call_ids` has by `base_id`. Return those bases."""
         answered = []
-        for at, path in self.results:
+        for at, path in self.results or ():
             call_id = value_at(self.blocks[at], path)
             call_id = call_id if type(call_id) is str else ""
             base = base_id(call_id)
@@ -62,6 +62,7 @@ def read(to: Destination, given: Item, context: Context) -> ClientItem:
             if block is not written:
                 item.held_state = item.is_edited = True
             if path := wire.result_id_path(block):
+                item.results = item.results or []
                 item.results.append((len(item.blocks), path))
                 context.add_client(wire.result_content(block))
             elif item.is_instruction:

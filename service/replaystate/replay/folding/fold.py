@@ -1,7 +1,9 @@
 """Prepare as a fold over the history, which can rewind to a recent mark and go on from there."""
 
+from bisect import bisect_right
 from collections.abc import Callable
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any
 
 from msgspec import Struct
@@ -11,14 +13,14 @@ from replaystate.replay.deciding.binding import Binding
 from replaystate.replay.deciding.destination import Destination
 from replaystate.replay.deciding.render import render
 from replaystate.replay.folding.client_items import ClientItem
-from replaystate.replay.folding.exchanges import Exchange, find_exchanges
+from replaystate.replay.folding.rounds import Round, find_rounds
 from replaystate.replay.folding.splice import Spliced, Splicer
 from replaystate.replay.folding.tally import Tally
 from replaystate.replay.matching.context import Context
 from replaystate.replay.matching.finder import Finder
 from replaystate.replay.matching.index import Index, Lookup
 from replaystate.replay.matching.match import Matcher
-from replaystate.replay.matching.segments import segments_of
+from replaystate.replay.matching.segments import Segment, segments_of
 from replaystate.replay.matching.sighting import Found
 from replaystate.replay.outcomes import Action, Outcome, Reason, Repair
 from replaystate.replay.profiles.profile import rejectable_among
@@ -30,11 +32,11 @@ from replaystate.wires.state import base_id
 MARKS_KEPT = 4
 """Clients rewrite their last few messages on each step, as when they move a cache marker."""
 
-# Each stage (read, match, send, splice) takes this many segments before the next stage does. Short
-# loops run much faster in the interpreter than one long one. Those that may be marked go singly.
-_STRETCH = 256
-# Every reply goes over all of a thread's outcomes, and most threads have the same ones.
-_shared_outcome = lru_cache(1 << 13)(Outcome)
+_STRETCH_SEGMENTS = 256
+_STRETCH_BYTES = 1 << 20
+
+# Each reply looks all of a thread's outcomes up to encode them. Shared ones are found by identity.
+_outcome = lru_cache(1 << 13)(Outcome)
 
 
 class Progress(Struct, gc=False):
@@ -108,12 +110,11 @@ class Fold:
         finder = Finder(self.to.wire, self.lookup, self._matcher, self.progress.context, segments)
         at = 0
         while at < len(segments):
-            end = min(at + _STRETCH, len(segments) - MARKS_KEPT)
-            exchanges = find_exchanges(self.to, finder, at, max(end, at + 1))
-            sent = list(map(self._send, exchanges))
-            for exchange, out in zip(exchanges, sent, strict=True):
-                self.splicer.replace(exchange.given, out)
-            at = exchanges[-1].end
+            rounds = find_rounds(self.to, finder, at, _stretch_end(segments, at))
+            sent = list(map(self._send, rounds))
+            for each, out in zip(rounds, sent, strict=True):
+                self.splicer.replace(each.items, out)
+            at = rounds[-1].end
             # A run may grow until a client item ends it, a split turn may go on past the last
             # item, and a far call's result is still to come.
             clients = segments[at - 1].clients
@@ -125,16 +126,16 @@ class Fold:
         """Take in a history that is one string or one message, and not a list."""
         self.progress.context.add_client(value)
 
-    def _send(self, exchange: Exchange) -> list[Json]:
-        progress, clients = self.progress, exchange.clients
+    def _send(self, found: Round) -> list[Json]:
+        progress, clients = self.progress, found.clients
         out: list[Json] = []
         unanswered = {}
-        if exchange.turns:
+        if found.turns:
             progress.begin_run()
-            for found in exchange.turns:
-                out += self._turn(found)
+            for turn in found.turns:
+                out += self._turn(turn)
             unanswered = {base: sent for base, sent in progress.call_ids.items() if base != sent}
-        if split := exchange.split_results:  # The turn is joined, so its results are as well.
+        if split := found.split_results:  # The turn is joined, so its results are as well.
             results, clients = self._clients(clients[:split], unanswered), clients[split:]
             can_merge = len(results) > 1 and progress.answered
             out += self.to.wire.merge_results(results) if can_merge else results
@@ -151,7 +152,7 @@ class Fold:
             progress.tally.reach_matched_turn()
         was_missing = match.stateful_turn is not None and not match.seen.message.pieces
         for action, reason in rendered.outcomes:
-            self._note(_shared_outcome(action, reason, index, False, was_missing))
+            self._note(_outcome(action, reason, index, False, was_missing))
         for kind in rendered.repairs:
             self.repairs.append(Repair(kind, index))
         progress.sent |= rendered.sent
@@ -174,7 +175,7 @@ class Fold:
         out: list[Json] = []
         for item in items:
             if item.held_state:
-                self._note(Outcome(Action.STRIPPED, Reason.UNKNOWN_STATE, item.given.index))
+                self._note(_outcome(Action.STRIPPED, Reason.UNKNOWN_STATE, item.given.index))
             answered = item.pair_results(call_ids)
             if not item.is_instruction:
                 progress.answered = answered
@@ -204,6 +205,16 @@ class Fold:
             len(self._matcher.taken),
             len(self.lookup.consulted),
         )
+
+
+def _stretch_end(segments: list[Segment], at: int) -> int:
+    """Each stage takes a stretch before the next stage does, since the interpreter runs short
+    loops much faster than one long one. A segment that may be marked is a stretch by itself."""
+    end = min(at + _STRETCH_SEGMENTS, len(segments) - MARKS_KEPT)
+    if end <= at:
+        return at + 1
+    limit = segments[at].start + _STRETCH_BYTES
+    return bisect_right(segments, limit, at + 1, end, key=attrgetter("start"))
 
 
 def _truncate(log: dict[Any, Any], length: int) -> None:

@@ -21,7 +21,6 @@ _BYTES_PER_NAME = 200
 class Frame(Struct, frozen=True):
     """Most steps change only the history, and so have the frame of the step before."""
 
-    to: Destination
     tail: bytes  # The digest of the bytes after the history.
     before: list[Edit]
     after: list[Edit]  # Their offsets count from the end of the history.
@@ -31,7 +30,7 @@ class Frame(Struct, frozen=True):
 
 def frame_of(
     body: Body, wire: Wire, target: Target, options: Options, book: ProfileBook, cures: list[Cure]
-) -> Frame:
+) -> tuple[Destination, Frame]:
     wire.check_request(body.fields, has_history=body.head is not None)
     try:
         preamble = wire.preamble(body.fields)
@@ -58,7 +57,7 @@ def frame_of(
         after.append(asking.moved(-body.history_end))
     names = (*to.setting.deferred, *to.terms.upstreams)
     size = (len(asking.data) if asking else 0) + sum(_BYTES_PER_NAME + len(name) for name in names)
-    return Frame(to, body.tail, before, after, asking is not None, size)
+    return to, Frame(body.tail, before, after, asking is not None, size)
 
 
 def _ask_for_ciphertext(to: Destination, target: Target, body: Body) -> Edit | None:

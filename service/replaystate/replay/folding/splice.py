@@ -47,8 +47,9 @@ class Splicer:
         self.growth, self.weight, self.has_items = to.growth, to.weight, to.has_items
 
     def _edit(self, start: int, end: int, data: bytes) -> None:
-        self.edits.append(Edit(start, end, data))
-        self.growth += len(data) - (end - start)
+        edit = Edit(start, end, data)
+        self.edits.append(edit)
+        self.growth += edit.growth
         self.weight += len(data)
 
     def replace(self, given: list[Item], sent: list[Json]) -> None:

@@ -34,12 +34,17 @@ class Finder:
         self._matcher = matcher
         self.context = context
         self.segments = segments
+        self._read_runs: dict[int, Sighting] = {}
         self.horizon = 0
         """The last segment that was looked ahead to, which may be one that is still to come."""
 
-    def turns(self, at: int, seen: Sighting) -> Iterator[Found]:
-        """`seen` is the whole run of that segment."""
-        for found in self._candidates(self.segments[at].run, seen, at):
+    def read_ahead(self, start: int, end: int) -> None:
+        """Read the runs of these segments, which `turns` then takes."""
+        runs = ((at, self.segments[at].run) for at in range(start, end))
+        self._read_runs = {at: self._sight(run) for at, run in runs if run}
+
+    def turns(self, at: int) -> Iterator[Found]:
+        for found in self._candidates(self.segments[at].run, self._read_runs.pop(at), at):
             self._matcher.accept(found.match, self.context)
             if found.match.fit == "none" and len(found.items) > 1:
                 yield from self._uncaptured(found)
@@ -54,14 +59,14 @@ class Finder:
                 self.read([item])
             raise located(self._wire, items[-1], error) from None
 
-    def sight(self, items: list[Item]) -> Sighting:
+    def _sight(self, items: list[Item]) -> Sighting:
         return Sighting(self.read(items))
 
     def _candidates(self, run: list[Item], seen: Sighting, at: int) -> Iterable[Found]:
         if len(run) > 1 and seen.message.parts and seen.message.parts[-1].is_synthetic:
             correction = self.read(run[-1:])
             if not correction.has_carrier:
-                answers = self._turns_of(run[:-1], self.sight(run[:-1]), at)
+                answers = self._turns_of(run[:-1], self._sight(run[:-1]), at)
                 return chain(answers, [Found(run[-1:], Match("none", Sighting(correction)))])
         return self._turns_of(run, seen, at)
 
@@ -95,16 +100,17 @@ class Finder:
         for is_apart, group in groupby(run, apart.__contains__):
             items = list(group)
             for turn in [[item] for item in items] if is_apart else [items]:
-                yield from self._turns_of(turn, self.sight(turn), at)
+                yield from self._turns_of(turn, self._sight(turn), at)
 
     def _whole_or_split(
         self, items: list[Item], seen: Sighting, at: int, context: Context
     ) -> Found | None:
-        """The turn of the items that close a run: all of it, or the part before a first result."""
+        """The turn of some items. If they close their run, it may go on after their results."""
         match = self._matcher.exact(seen, context)
         if match and match.fit == "exact":
             return Found(items, match)
-        split = self._across_results(items, seen.message, at, context)
+        closes_run = items[-1] is self.segments[at].run[-1]
+        split = self._across_results(items, seen.message, at, context) if closes_run else None
         return split or (Found(items, match) if match else None)
 
     def _across_results(
@@ -117,7 +123,7 @@ class Finder:
                 carrier.add(part)
             so_far = carrier.digest()
             if last > at and self._lookup.has(so_far):
-                match = self._matcher.exact(self.sight(items), context)
+                match = self._matcher.exact(self._sight(items), context)
                 if match and match.fit == "exact" and match.stateful_turn:
                     return Found(items, match, last)
             is_open = self._lookup.has(by_opening(so_far))
@@ -140,7 +146,7 @@ class Finder:
             for end in bounds.ends(start):
                 if (start, end) == (0, len(run)):
                     continue  # The whole run has been tried.
-                if turns := self._with_gap(run[done:start], run[start:end], end == len(run), at):
+                if turns := self._with_gap(run[done:start], run[start:end], at):
                     yield from turns
                     done = start = end
                     break
@@ -149,27 +155,21 @@ class Finder:
         rest = run[done:]
         if not rest:
             return
-        if done and (found := self._whole_or_split(rest, self.sight(rest), at, self.context)):
+        if done and (found := self._whole_or_split(rest, self._sight(rest), at, self.context)):
             yield found
             return
         end = bounds.before_orphans(done) if singles else len(run)
         yield self._unmatched(run[done:end], message if end - done == len(run) else None)
         if end < len(run):
-            yield Found(run[end:], Match("none", self.sight(run[end:])))
+            yield Found(run[end:], Match("none", self._sight(run[end:])))
 
-    def _with_gap(
-        self, gap: list[Item], items: list[Item], closes_run: bool, at: int
-    ) -> list[Found]:
+    def _with_gap(self, gap: list[Item], items: list[Item], at: int) -> list[Found]:
         """If `items` are a captured turn: the items before them that are none, and that turn."""
         before = self._unmatched(gap) if gap else None
         context = self.context.copy()
         if before:
             context.add_unmatched(before.match.seen.carrier, before.match.seen.call_ids)
-        if closes_run:
-            found = self._whole_or_split(items, self.sight(items), at, context)
-        else:
-            match = self._matcher.exact(self.sight(items), context)
-            found = Found(items, match) if match else None
+        found = self._whole_or_split(items, self._sight(items), at, context)
         if not found or not before:
             return [found] if found else []
         turn, heads = found.match.turn, self._matcher.demoted_heads(before.match.seen.message)
@@ -198,7 +198,7 @@ class Finder:
             has_content |= single.has_carrier
         for start, end in pairwise([*starts, len(singles)]):
             items = found.items[start:end]
-            yield Found(items, Match("none", self.sight(items)))
+            yield Found(items, Match("none", self._sight(items)))
 
     def _by_reference(self, run: list[Item]) -> Iterator[Found]:
         """Items belong to the turn that issued their id, or else to the item before them."""

@@ -13,6 +13,10 @@ class Segment(Struct, gc=False):
     run: list[Item] = []
     clients: list[Item] = []
 
+    @property
+    def start(self) -> int:
+        return (self.run or self.clients)[0].start
+
 
 def segments_of(wire: Wire, items: list[Item]) -> list[Segment]:
     segments: list[Segment] = []
