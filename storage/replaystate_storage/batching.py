@@ -31,25 +31,25 @@ class _Traffic:
 
     def __init__(self) -> None:
         self._busy_until = 0.0
-        self._open_window()
+        self._open_window(time.monotonic())
 
-    @property
-    def is_busy(self) -> bool:
-        return time.monotonic() < self._busy_until
-
-    def add(self, thread: bytes) -> None:
+    def add(self, thread: bytes) -> bool:
+        """Note a statement, and return whether the tenant is busy."""
+        now = time.monotonic()
+        if now - self._opened_at > BUSY_SECONDS:
+            self._open_window(now)
         self._threads.append(thread)
-        if len(self._threads) < WINDOW_STATEMENTS:
-            return
-        now, worked = time.monotonic(), time.thread_time() - self._loop_time
-        is_dense = now - self._opened_at < BUSY_SECONDS and len(set(self._threads)) >= BUSY_THREADS
-        if is_dense and worked >= BUSY_LOOP_SHARE * (now - self._opened_at):
-            self._busy_until = now + BUSY_SECONDS
-        self._open_window()
+        if len(self._threads) == WINDOW_STATEMENTS:
+            worked = time.thread_time() - self._loop_time
+            is_loaded = worked >= BUSY_LOOP_SHARE * (now - self._opened_at)
+            if is_loaded and len(set(self._threads)) >= BUSY_THREADS:
+                self._busy_until = now + BUSY_SECONDS
+            self._open_window(now)
+        return now < self._busy_until
 
-    def _open_window(self) -> None:
+    def _open_window(self, now: float) -> None:
         self._threads: list[bytes] = []
-        self._opened_at, self._loop_time = time.monotonic(), time.thread_time()
+        self._opened_at, self._loop_time = now, time.thread_time()
 
 
 class _Batch:
@@ -112,13 +112,15 @@ class Batcher:
         A failed batch may have committed, so a caller that tries again must be idempotent. One call
         at a time may ask for a thread. A batch is cancelled with its last caller.
         """
-        traffic, arguments = self._traffic[tenant_id], (tenant_id, thread, *rest)
-        traffic.add(thread)
-        size = sum(len(argument) for argument in rest if isinstance(argument, bytes))
-        if not traffic.is_busy or size > BATCH_BYTES // 2:
+        arguments = (tenant_id, thread, *rest)
+        if not self._traffic[tenant_id].add(thread) or (size := _size(rest)) > BATCH_BYTES // 2:
             return await self._database.fetch_row(statement, *arguments)
         batch = self._latest.get((statement, tenant_id))
         if not (batch and batch.admits(size)):
             batch = _Batch(self._database, self._counters, statement)
             self._latest[statement, tenant_id] = batch
         return await batch.join(thread, arguments, size)
+
+
+def _size(arguments: tuple[object, ...]) -> int:
+    return sum([len(argument) for argument in arguments if type(argument) is bytes])

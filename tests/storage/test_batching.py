@@ -26,7 +26,7 @@ def busy(monkeypatch):
         for thread in THREADS:
             await replica.fill(b"first", thread=thread)
             await replica.read(thread)
-        monkeypatch.setattr(batching._Traffic, "is_busy", True)
+        monkeypatch.setattr(batching._Traffic, "add", lambda *_: True)
         monkeypatch.setattr(batching, "LINGER_SECONDS", 3600)
 
     return begin
@@ -80,13 +80,13 @@ def test_a_tenant_is_busy_for_a_moment_after_many_threads_crowd_a_loaded_loop(
     clock = SimpleNamespace(monotonic=lambda: 0, thread_time=lambda: 0)
     monkeypatch.setattr(batching, "time", clock)
     traffic = batching._Traffic()
-    clock.monotonic, clock.thread_time = lambda: seconds, lambda: worked
+    verdicts = []
     for number in range(batching.WINDOW_STATEMENTS):
-        assert not traffic.is_busy
-        traffic.add(b"%d" % (number % threads))
-    assert traffic.is_busy == is_busy
+        verdicts.append(traffic.add(b"%d" % (number % threads)))
+        clock.monotonic, clock.thread_time = lambda: seconds, lambda: worked
+    assert verdicts == [*[False] * (batching.WINDOW_STATEMENTS - 1), is_busy]
     clock.monotonic = lambda: seconds + batching.BUSY_SECONDS
-    assert not traffic.is_busy
+    assert not traffic.add(b"later")
 
 
 async def test_a_batch_that_does_not_fill_is_sent_all_the_same(one, busy, monkeypatch):

@@ -51,18 +51,20 @@ class _Asyncio:
         metadata: Metadata,
         seconds: float,
     ) -> bytes:
-        loop, done = asyncio.get_running_loop(), asyncio.Event()
+        loop = asyncio.get_running_loop()
+        done = loop.create_future()
 
         def wake(_: object) -> None:
             with contextlib.suppress(RuntimeError):  # The loop has closed.
-                loop.call_soon_threadsafe(done.set)
+                loop.call_soon_threadsafe(lambda: done.done() or done.set_result(None))
 
         call = method.future(request, timeout=seconds, metadata=metadata)
         call.add_done_callback(wake)
         try:
-            await done.wait()
-        finally:
+            await done
+        except BaseException:
             call.cancel()
+            raise
         return call.result()
 
     async def sleep(self, seconds: float) -> None:
