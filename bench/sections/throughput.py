@@ -14,12 +14,16 @@ from tests.support.postgres import sql
 THREADS = 32
 TURNS = 50
 GOAL = 4
+FEW_THREADS = 8  # Too few to be batched, which is also so on a replica with time to spare.
+
+_FEW = f"AsyncClient, {FEW_THREADS} threads"
 
 
 async def run(rig):
     scale = rig.scale
     sides = {
         "AsyncClient": Ours(rig.service, AsyncCalls, by_digest=True),
+        _FEW: Ours(rig.service, AsyncCalls, by_digest=True),
         "No rules": Ours(rig.floor("No rules"), AsyncCalls, by_digest=True),
         "Rules alone": Ours(rig.floor("Rules alone"), AsyncCalls, by_digest=True),
         "EncryptedSession": Peer(rig.peers, "EncryptedSession"),
@@ -28,17 +32,17 @@ async def run(rig):
     }
     steps = 2 * scale.steps
     rates, samples = {name: [] for name in sides}, {name: Samples() for name in sides}
-    costs = Counter()
+    costs = {"AsyncClient": Counter(), _FEW: Counter()}
     for number in range(max(2, scale.rounds // 2)):
         for name in rotated(sides, number):
-            side = sides[name]
-            threads = [side.open(scale(TURNS - scale.steps - 1)) for _ in range(scale(THREADS))]
+            side, count = sides[name], scale(FEW_THREADS if name == _FEW else THREADS)
+            threads = [side.open(scale(TURNS - scale.steps - 1)) for _ in range(count)]
             await side.run(threads, 1)
             gc.freeze()
             before = _counters(rig)
             result = await side.run(threads, steps)
-            if name == "AsyncClient":
-                costs.update(_counters(rig) - before)
+            if name in costs:
+                costs[name].update(_counters(rig) - before)
             rates[name].append(len(result.steps) / result.wall)
             samples[name].rounds.append(result.steps)
 
@@ -50,9 +54,11 @@ async def run(rig):
         ["", "Steps/s", "Spread", "A step, ms"],
         rows,
     )
-    count = len(samples["AsyncClient"].ordered)
-    rows = [[name, f"{total / count:.2f}"] for name, total in costs.items()]
-    yield Table("What one of those steps costs", ["", "For each step"], rows)
+    rows = [
+        [cost, *(f"{costs[name][cost] / len(samples[name].ordered):.2f}" for name in costs)]
+        for cost in costs["AsyncClient"]
+    ]
+    yield Table("What one of those steps costs", ["For each step", "Batched", "Not batched"], rows)
 
 
 def _counters(rig):
