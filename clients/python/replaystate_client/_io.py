@@ -51,20 +51,18 @@ class _Asyncio:
         metadata: Metadata,
         seconds: float,
     ) -> bytes:
-        loop = asyncio.get_running_loop()
-        done = loop.create_future()
+        loop, done = asyncio.get_running_loop(), asyncio.Event()
 
         def wake(_: object) -> None:
             with contextlib.suppress(RuntimeError):  # The loop has closed.
-                loop.call_soon_threadsafe(lambda: done.done() or done.set_result(None))
+                loop.call_soon_threadsafe(done.set)
 
         call = method.future(request, timeout=seconds, metadata=metadata)
         call.add_done_callback(wake)
         try:
-            await done
-        except BaseException:
+            await done.wait()
+        finally:
             call.cancel()
-            raise
         return call.result()
 
     async def sleep(self, seconds: float) -> None:
