@@ -161,9 +161,9 @@ class ThreadState(Generic[V]):
         head = self._head
         if head and _passed_limit(tenant, head, tenant.stored_bytes + size):
             head = None  # Refuse only on fresh figures.
-        # A record is sealed to its sequence, so one that loses a race is sealed again.
         record = _NewRecord(payload, identity, lookup, prepared_at)
         is_stored = head and await self._try_append(head, record, is_retry=False)
+        # A record is sealed to its sequence, so one that loses a race is sealed again.
         while not is_stored:
             rows = await self._database.fetch(
                 SQL["read_append_conditions"], *self.address, identity, TOMBSTONE_LIFETIME

@@ -12,11 +12,15 @@ from replaystate.rpc.uploads import PLACES, SLOW_PLACES
 from replaystate_storage import StoreSettings
 from tests.support.admin_cli import AdminCli
 from tests.support.postgres import sql
-from tests.support.service import Service, error_info
+from tests.support.service import Service, error_info, wait_until
 
 IS_SOAK = bool(os.environ.get("SOAK"))
 MIB = 1 << 20
 START_MIB = 80
+MISCOUNTED = """
+    SELECT name FROM replaystate.tenants_with_usage WHERE stored_bytes <> (
+        SELECT coalesce(sum(octet_length(blob)), 0) FROM replaystate.records WHERE tenant_id = id
+    )"""
 
 
 def sized(*, quick, soak):
@@ -47,6 +51,21 @@ def two_replicas(database_url, *args, env=None):
 def admin(service):
     """The administrative commands, without the cost of starting a process."""
     return AdminCli(service.database_url, service.data_dir)
+
+
+def check_after_faults(load, replicas, database_url):
+    """Assert that what `load` stored is whole and counted exactly. Return how many records."""
+    for replica in replicas:
+        wait_until(lambda replica=replica: replica.health() == "SERVING")
+        load.check_all(replica)
+        assert "internal_error" not in replica.log()
+    verified = admin(replicas[0]).json("keys", "verify", "--records")
+    assert verified["problems"] == []
+    counted = "SELECT sum(stored_bytes) FROM replaystate.usage"
+    stored = "SELECT sum(octet_length(blob)) FROM replaystate.records"
+    assert sql(database_url, counted)[0][0] == sql(database_url, stored)[0][0]
+    assert sql(database_url, MISCOUNTED) == []
+    return verified["records"]
 
 
 @contextmanager

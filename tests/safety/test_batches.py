@@ -8,7 +8,7 @@ import asyncpg
 import grpc
 
 from tests.safety.load import Load
-from tests.safety.support import admin, sized, two_replicas
+from tests.safety.support import admin, check_after_faults, sized, two_replicas
 from tests.support.postgres import database_name, sql
 from tests.support.service import wait_until
 
@@ -19,10 +19,6 @@ SHARED_COMMITS = """
 BLOCKED_WRITES = (
     "SELECT FROM pg_locks WHERE relation = 'replaystate.usage'::regclass AND NOT granted"
 )
-MISCOUNTED = """
-    SELECT name FROM replaystate.tenants_with_usage WHERE stored_bytes <> (
-        SELECT coalesce(sum(octet_length(blob)), 0) FROM replaystate.records WHERE tenant_id = id
-    )"""
 
 
 def advance_until_batched(load, url):
@@ -63,11 +59,5 @@ def test_no_batched_capture_is_lost_doubled_or_miscounted(
             wait_until(lambda: load.advance(1) or load.counts["deletes"])
 
         assert load.counts["retries"]
-        for replica in replicas:
-            wait_until(lambda replica=replica: replica.health() == "SERVING")
-            load.check_all(replica)
-            assert "internal_error" not in replica.log()
-        verified = admin(replicas[0]).json("keys", "verify", "--records")
-    assert verified["problems"] == []
-    assert sql(database_url, MISCOUNTED) == []
-    report(kills=2 * rounds, **load.counts, records_left=verified["records"])
+        records = check_after_faults(load, replicas, database_url)
+    report(kills=2 * rounds, **load.counts, records_left=records)

@@ -10,10 +10,10 @@ import grpc
 
 from replaystate.v1.replaystate_pb2_grpc import ReplayStateServiceStub
 from tests.safety.load import Load
-from tests.safety.support import admin, sized, two_replicas
+from tests.safety.support import admin, check_after_faults, sized, two_replicas
 from tests.storage.relay import relay_in_thread
 from tests.support.postgres import database_name, sql
-from tests.support.service import CHANNEL_OPTIONS, wait_until
+from tests.support.service import CHANNEL_OPTIONS
 
 
 @contextmanager
@@ -53,13 +53,5 @@ def test_no_acknowledged_capture_is_lost_or_doubled(postgres, database_url, repo
             load.advance()
 
         assert load.counts["retries"] and load.counts["deletes"]
-        for replica in replicas:
-            wait_until(lambda replica=replica: replica.health() == "SERVING")
-            load.check_all(replica)
-            assert "internal_error" not in replica.log()
-        verified = admin(replicas[0]).json("keys", "verify", "--records")
-    assert verified["problems"] == []
-    counted = "SELECT sum(stored_bytes) FROM replaystate.usage"
-    stored = "SELECT sum(octet_length(blob)) FROM replaystate.records"
-    assert sql(database_url, counted)[0][0] == sql(database_url, stored)[0][0]
-    report(**faults, **load.counts, records_left=verified["records"])
+        records = check_after_faults(load, replicas, database_url)
+    report(**faults, **load.counts, records_left=records)
