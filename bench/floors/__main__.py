@@ -29,9 +29,7 @@ async def main(name, url):
         methods = {"Prepare": floor.prepare, "Capture": floor.capture}
         handlers = {key: grpc.unary_unary_rpc_method_handler(each) for key, each in methods.items()}
         server = grpc.aio.server(options=list(TRANSPORT_OPTIONS.items()))
-        server.add_generic_rpc_handlers(
-            [grpc.method_handlers_generic_handler(SERVICE_NAME, handlers)]
-        )
+        server.add_registered_method_handlers(SERVICE_NAME, handlers)
         port = server.add_insecure_port("127.0.0.1:0")
         tuning.tune_interpreter()
         await server.start()

@@ -58,6 +58,9 @@ class _Batch:
         self._bytes = 0
         self._closed = asyncio.Event()
         self._rows = asyncio.create_task(self._send(database, counters, statement))
+        # Callers wait for this, since one that is cancelled would cancel a task that it awaits.
+        self._ended = ended = asyncio.Event()
+        self._rows.add_done_callback(lambda _: ended.set())
 
     def admits(self, size: int) -> bool:
         """Whether a statement of this size may join. If it does not fit, the batch is sent."""
@@ -71,7 +74,8 @@ class _Batch:
         if len(self._waiting) == BATCH_SIZE:
             self._closed.set()
         try:
-            return (await asyncio.shield(self._rows)).get(thread)
+            await self._ended.wait()
+            return self._rows.result().get(thread)
         finally:
             del self._waiting[thread]
             if not self._waiting:

@@ -72,9 +72,15 @@ class Edge:
         self._last_arrival = 0.0
         self._logs_calls = log.is_enabled_for(logging.DEBUG)
 
-    def handler(self, methods: list[Method]) -> grpc.GenericRpcHandler:
+    def add_to(self, server: grpc.aio.Server, methods: list[Method]) -> None:
+        """gRPC takes one waiting call at a time from each queue. A registered method has its own,
+        but each queue slows every call a little, so only a step's methods get one."""
         handlers = {method.name: self._handler(method) for method in methods}
-        return grpc.method_handlers_generic_handler(SERVICE_NAME, handlers)
+        of_a_step = {name: handlers.pop(name) for name in ("Prepare", "Capture")}
+        server.add_registered_method_handlers(SERVICE_NAME, of_a_step)
+        server.add_generic_rpc_handlers(
+            [grpc.method_handlers_generic_handler(SERVICE_NAME, handlers)]
+        )
 
     @asynccontextmanager
     async def lull(self) -> AsyncIterator[None]:

@@ -85,7 +85,7 @@ async def serve(settings: Settings, store_settings: StoreSettings) -> None:
         metrics.POOL_MAX_CONNECTIONS.set(store_settings.pool_size)
         methods = Handlers(store.threads, book, tracing).methods()
         edge = Edge(store, settings, tracing)
-        server.add_generic_rpc_handlers([edge.handler(methods)])
+        edge.add_to(server, methods)
         reflection.enable_server_reflection(
             (SERVICE_NAME, HEALTH_SERVICE_NAME, reflection.SERVICE_NAME), server
         )
