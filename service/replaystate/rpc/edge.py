@@ -158,7 +158,12 @@ class Edge:
                 raise invalid_field("message", "the call ended without one")
             request = _decode(method.request_type, data)
             del data
-            return await method.handle(call, request)
+            reply = await method.handle(call, request)
+            if in_flight.calls > 1:
+                # Calls that one batch woke all finish before the first replies. Sending wakes other
+                # threads, which would take the core and its caches from the work in between.
+                await asyncio.sleep(0)
+            return reply
         finally:
             in_flight.remove_call(call.size)
 
