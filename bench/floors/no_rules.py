@@ -91,6 +91,7 @@ class NoRules:
         thread = self.cache.get(key)
         if request.resume and not (thread and thread.prefix.token == request.resume):
             return pb.PrepareResponse(resume_missed=True).SerializeToString()
+        await self._batcher.gather(_TENANT, request.thread_id, writes=False)
         head = thread and await self._batcher.attempt(_CHECK, _TENANT, key)
         if not head or thread.version != head["version"]:
             rows = await self._database.fetch(_LOAD, _TENANT, key)
@@ -116,6 +117,7 @@ class NoRules:
     async def capture(self, message, context):
         request = pb.CaptureRequest.FromString(message)
         key = self._admit(request, context)
+        await self._batcher.gather(_TENANT, request.thread_id, writes=True)
         self._open(request.receipt, key)
         response = msgspec.json.decode(request.response)
         reasoning, call = response["output"]

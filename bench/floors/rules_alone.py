@@ -29,6 +29,7 @@ class RulesAlone:
     async def prepare(self, message, _):
         request = pb.PrepareRequest.FromString(message)
         if thread := self.cache.get(request.thread_id):
+            await self._batcher.gather(_TENANT, request.thread_id, writes=False)
             await self._batcher.attempt(_CHECK, _TENANT, request.thread_id)
         elif request.resume:
             return replies.RESUME_MISSED
@@ -43,6 +44,7 @@ class RulesAlone:
 
     async def capture(self, message, _):
         request = pb.CaptureRequest.FromString(message)
+        await self._batcher.gather(_TENANT, request.thread_id, writes=True)
         target, receipt = read_target(request.target), replay.decode_receipt(request.receipt)
         captured = replay.capture(self._book, target, receipt, request.response, request.events)
         (record,) = captured.records

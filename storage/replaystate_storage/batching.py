@@ -1,12 +1,7 @@
-"""Sends the statements of a busy tenant's calls together, in one round trip and one commit.
-
-gRPC hands over one waiting call at a time, so calls meet here only if the first one lingers.
-"""
+"""Sends the statements of a busy tenant's calls together, in one round trip and one commit."""
 
 import asyncio
-import time
 from collections import defaultdict
-from contextlib import suppress
 from uuid import UUID
 from weakref import WeakValueDictionary
 
@@ -15,80 +10,44 @@ from asyncpg import Record
 from replaystate_storage.counters import Counters
 from replaystate_storage.database import Database
 from replaystate_storage.errors import StorageError
+from replaystate_storage.gathering import GROUP_SIZE, Gatherer
 
-BATCH_SIZE = 12
-LINGER_SECONDS = 0.01
 # asyncpg writes 128 KiB at a time. Cancelled between two writes, it would hang and hold its locks.
 BATCH_BYTES = 120 << 10
-WINDOW_STATEMENTS = 4 * BATCH_SIZE
-BUSY_SECONDS = 0.2
-BUSY_LOOP_SHARE = 0.6  # A loop with time to spare gains nothing by making calls wait.
-BUSY_THREADS = 2 * BATCH_SIZE  # With fewer, a batch would hold up the very calls that it waits for.
-
-
-class _Traffic:
-    """Judges each window of a tenant's statements. One that was busy counts for a moment."""
-
-    def __init__(self) -> None:
-        self._busy_until = 0.0
-        self._open_window(time.monotonic())
-
-    def add(self, thread: bytes) -> bool:
-        """Note a statement, and return whether the tenant is busy."""
-        now = time.monotonic()
-        if now - self._opened_at > BUSY_SECONDS:
-            self._open_window(now)
-        self._threads.append(thread)
-        if len(self._threads) == WINDOW_STATEMENTS:
-            worked = time.thread_time() - self._loop_time
-            is_loaded = worked >= BUSY_LOOP_SHARE * (now - self._opened_at)
-            if is_loaded and len(set(self._threads)) >= BUSY_THREADS:
-                self._busy_until = now + BUSY_SECONDS
-            self._open_window(now)
-        return now < self._busy_until
-
-    def _open_window(self, now: float) -> None:
-        self._threads: list[bytes] = []
-        self._opened_at, self._loop_time = now, time.thread_time()
 
 
 class _Batch:
+    """Takes the statements of one pass of the event loop."""
+
     def __init__(self, database: Database, counters: Counters, statement: str) -> None:
         self._waiting: dict[bytes, tuple[object, ...]] = {}
         self._bytes = 0
-        self._closed = asyncio.Event()
+        self._is_open = True
         self._rows = asyncio.create_task(self._send(database, counters, statement))
         # Callers wait for this, since one that is cancelled would cancel a task that it awaits.
         self._ended = ended = asyncio.Event()
         self._rows.add_done_callback(lambda _: ended.set())
 
     def admits(self, size: int) -> bool:
-        """Whether a statement of this size may join. If it does not fit, the batch is sent."""
-        if self._bytes + size > BATCH_BYTES:
-            self._closed.set()
-        return not self._closed.is_set()
+        has_room = len(self._waiting) < GROUP_SIZE and self._bytes + size <= BATCH_BYTES
+        return self._is_open and has_room
 
     async def join(self, thread: bytes, arguments: tuple[object, ...], size: int) -> Record | None:
         self._waiting[thread] = arguments
         self._bytes += size
-        if len(self._waiting) == BATCH_SIZE:
-            self._closed.set()
         try:
             await self._ended.wait()
             return self._rows.result().get(thread)
         finally:
             del self._waiting[thread]
             if not self._waiting:
-                self._closed.set()
+                self._is_open = False
                 self._rows.cancel()
 
     async def _send(
         self, database: Database, counters: Counters, statement: str
     ) -> dict[bytes, Record]:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(LINGER_SECONDS):
-                await self._closed.wait()
-        self._closed.set()
+        self._is_open = False
         try:
             rows = await database.fetch_many(statement, self._waiting.values())
         except StorageError:
@@ -105,8 +64,11 @@ class Batcher:
     def __init__(self, database: Database, counters: Counters) -> None:
         self._database = database
         self._counters = counters
-        self._traffic: defaultdict[UUID, _Traffic] = defaultdict(_Traffic)
+        self._gatherers: defaultdict[UUID, Gatherer] = defaultdict(Gatherer)
         self._latest: WeakValueDictionary[tuple[str, UUID], _Batch] = WeakValueDictionary()
+
+    async def gather(self, tenant_id: UUID, thread_id: str, *, writes: bool) -> None:
+        await self._gatherers[tenant_id].join(thread_id, writes=writes)
 
     async def attempt(
         self, statement: str, tenant_id: UUID, thread: bytes, *rest: object
@@ -117,7 +79,8 @@ class Batcher:
         at a time may ask for a thread. A batch is cancelled with its last caller.
         """
         arguments = (tenant_id, thread, *rest)
-        if not self._traffic[tenant_id].add(thread) or (size := _size(rest)) > BATCH_BYTES // 2:
+        is_busy = self._gatherers[tenant_id].traffic.is_busy
+        if not is_busy or (size := _size(rest)) > BATCH_BYTES // 2:
             return await self._database.fetch_row(statement, *arguments)
         batch = self._latest.get((statement, tenant_id))
         if not (batch and batch.admits(size)):

@@ -63,6 +63,11 @@ class Threads(Generic[V]):
     def cache_bytes(self) -> int:
         return int(self._cache.currsize)
 
+    async def gather(self, tenant: Tenant, thread_id: str, *, writes: bool) -> None:
+        """Begin a call that will `open` a thread, or `append` if it `writes`. If the tenant is
+        busy, this waits briefly for others, so that their statements are sent together."""
+        await self._batcher.gather(tenant.id, thread_id, writes=writes)
+
     @asynccontextmanager
     async def open(self, tenant: Tenant, thread_id: str) -> AsyncIterator[OpenThread[V]]:
         """Lock a thread on this replica and bring its view up to date. Stores nothing.

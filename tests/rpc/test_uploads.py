@@ -38,6 +38,21 @@ async def test_every_place_comes_back_however_its_read_ends(monkeypatch):
                 await tenant.receive(arrived, refuse)
 
 
+async def test_a_read_is_slow_by_its_own_age(monkeypatch):
+    monkeypatch.setattr(uploads, "SLOW_PLACES", 0)
+    monkeypatch.setattr(uploads, "SLOW_SECONDS", 0.01)
+    tenant, never = Uploads(), asyncio.Event().wait
+    await tenant.receive(arrived, accept)
+    old = asyncio.create_task(tenant.receive(never, accept))
+    await asyncio.sleep(0)
+    monkeypatch.setattr(uploads, "SLOW_SECONDS", 3600)
+    young = asyncio.create_task(tenant.receive(never, accept))
+    with pytest.raises(Refusal):
+        await old
+    assert not young.cancelling()
+    young.cancel()
+
+
 async def test_refused_messages_keep_their_places_for_a_while(monkeypatch):
     monkeypatch.setattr(uploads, "REFUSED_BYTES_PER_SECOND", 0.01)
     tenant = Uploads()

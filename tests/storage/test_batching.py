@@ -2,17 +2,16 @@
 
 import asyncio
 from dataclasses import replace
-from types import SimpleNamespace
 
 import asyncpg
 import pytest
 
-from replaystate_storage import DataLossError, ThreadDeletedError, batching
+from replaystate_storage import DataLossError, ThreadDeletedError, batching, gathering
 from tests.storage.relay import Relay
 from tests.storage.support import eventually, open_replica
 from tests.support.postgres import database_name, pgbouncer, sql
 
-THREADS = [f"t{number}" for number in range(batching.BATCH_SIZE)]
+THREADS = [f"t{number}" for number in range(12)]
 COMMITS = "SELECT count(DISTINCT xmin::text) FROM replaystate.records WHERE sequence = 2"
 BLOCKED = """SELECT FROM pg_stat_activity
     WHERE datname = current_database() AND wait_event_type = 'Lock' AND query LIKE '%$7%'"""
@@ -20,14 +19,13 @@ BLOCKED = """SELECT FROM pg_stat_activity
 
 @pytest.fixture
 def busy(monkeypatch):
-    """Gives each of `THREADS` a record. From then on, only a full batch is sent."""
+    """Gives each of `THREADS` a record. From then on, the tenant counts as busy."""
 
     async def begin(replica):
         for thread in THREADS:
             await replica.fill(b"first", thread=thread)
             await replica.read(thread)
-        monkeypatch.setattr(batching._Traffic, "add", lambda *_: True)
-        monkeypatch.setattr(batching, "LINGER_SECONDS", 3600)
+        monkeypatch.setattr(gathering.Traffic, "is_busy", True)
 
     return begin
 
@@ -70,36 +68,22 @@ async def test_a_batch_is_on_disk_when_it_is_acknowledged(settings, postgres, st
     assert await read_all(await start()) == stored_in(THREADS)
 
 
-@pytest.mark.parametrize(
-    ("threads", "seconds", "worked", "is_busy"),
-    [(24, 0.02, 0.018, True), (23, 0.02, 0.018, False), (24, 0.02, 0.01, False), (24, 1, 1, False)],
-)
-def test_a_tenant_is_busy_for_a_moment_after_many_threads_crowd_a_loaded_loop(
-    monkeypatch, threads, seconds, worked, is_busy
-):
-    clock = SimpleNamespace(monotonic=lambda: 0, thread_time=lambda: 0)
-    monkeypatch.setattr(batching, "time", clock)
-    traffic = batching._Traffic()
-    verdicts = []
-    for number in range(batching.WINDOW_STATEMENTS):
-        verdicts.append(traffic.add(b"%d" % (number % threads)))
-        clock.monotonic, clock.thread_time = lambda: seconds, lambda: worked
-    assert verdicts == [*[False] * (batching.WINDOW_STATEMENTS - 1), is_busy]
-    clock.monotonic = lambda: seconds + batching.BUSY_SECONDS
-    assert not traffic.add(b"later")
-
-
-async def test_a_batch_that_does_not_fill_is_sent_all_the_same(one, busy, monkeypatch):
+async def test_a_lone_statement_is_sent_all_the_same(one, busy):
     await busy(one)
-    monkeypatch.setattr(batching, "LINGER_SECONDS", 0.01)
     await one.fill(b"second", thread=THREADS[0])
     assert await one.read(THREADS[0]) == [b"first", b"second"]
 
 
-@pytest.mark.parametrize(("share", "commits"), [(0.3, len(THREADS) // 3), (0.6, len(THREADS))])
-async def test_a_batch_is_bounded_in_bytes(one, busy, database_url, monkeypatch, share, commits):
+async def test_a_batch_is_bounded_in_statements(one, busy, database_url, monkeypatch):
     await busy(one)
-    monkeypatch.setattr(batching, "LINGER_SECONDS", 0.01)
+    monkeypatch.setattr(batching, "GROUP_SIZE", len(THREADS) // 2)
+    await asyncio.gather(*append_to_all(one))
+    assert sql(database_url, COMMITS)[0][0] == 2
+
+
+@pytest.mark.parametrize(("share", "commits"), [(0.3, len(THREADS) // 3), (0.6, len(THREADS))])
+async def test_a_batch_is_bounded_in_bytes(one, busy, database_url, share, commits):
+    await busy(one)
     await asyncio.gather(*append_to_all(one, bytes(int(share * batching.BATCH_BYTES))))
     assert sql(database_url, COMMITS)[0][0] == commits
 
@@ -163,14 +147,16 @@ async def test_a_batch_is_cancelled_only_with_its_last_caller(one, busy, databas
     assert await read_all(one) == stored_in(THREADS[:staying])
 
 
-async def test_a_caller_that_leaves_an_open_batch_stores_nothing(one, busy):
-    await busy(one)
-    leaving = asyncio.create_task(one.append(b"late", THREADS[0]))
-    await asyncio.sleep(0.01)
-    leaving.cancel()
-    await asyncio.wait([leaving])
-    assert all(await asyncio.gather(*append_to_all(one)))
-    assert await read_all(one) == stored_in(THREADS)
+async def test_a_caller_that_leaves_before_its_batch_is_sent_stores_nothing(start, busy):
+    replica = await start({"pool_size": 1})
+    await busy(replica)
+    async with replica.store._database.transaction():  # The batch waits for this connection.
+        leaving, *others = append_to_all(replica)
+        await eventually(lambda: replica.store.stats().pool_waiting_calls)
+        leaving.cancel()
+        await asyncio.wait([leaving])
+    assert all(await asyncio.gather(*others))
+    assert await read_all(replica) == stored_in(THREADS[1:])
 
 
 async def test_a_batch_whose_answer_was_lost_is_not_stored_twice(start, two, busy, database_url):

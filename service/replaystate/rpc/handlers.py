@@ -64,8 +64,10 @@ class Handlers:
             receipt = b"" if request.dry_run else tenant.seal_receipt(thread_id, prepared.receipt)
             return prepared, replies.prepare_reply(prepared, receipt, observed=observed)
 
-        may_resume = not resume or self._threads.is_cached(tenant, thread_id)
-        result = await self._on_thread(call, thread_id, call.size, work) if may_resume else None
+        result = None
+        if not resume or self._threads.is_cached(tenant, thread_id):
+            await self._gather(call, thread_id, writes=False)
+            result = await self._on_thread(call, thread_id, call.size, work)
         if resume:
             metrics.series(metrics.RESUMES, call.label, "hit" if result else "miss").inc()
         if request.HasField("client_report"):
@@ -81,6 +83,7 @@ class Handlers:
 
     async def capture(self, call: Call, request: pb.CaptureRequest) -> bytes:
         thread_id, target = read_thread_id(request.thread_id), read_target(request.target)
+        await self._gather(call, thread_id, writes=True)
         receipt = _open_receipt(call, thread_id, request.receipt) if request.receipt else None
         captured = await self._run(
             call,
@@ -170,6 +173,10 @@ class Handlers:
             permissions=[each.value for each in Permission if each in call.grant.permissions],
             observe=call.grant.tenant.mode is Mode.OBSERVE,
         ).SerializeToString()
+
+    async def _gather(self, call: Call, thread_id: str, *, writes: bool) -> None:
+        if call.size < LARGE_BYTES:  # A larger call would leave its group for a worker.
+            await self._threads.gather(call.grant.tenant, thread_id, writes=writes)
 
     async def _run(self, call: Call, work: Callable[[], T]) -> T:
         return await self._workers.run(call.grant.tenant.name, call.size, work)
