@@ -33,7 +33,7 @@ async def run(rig):
     steps = 2 * scale.steps
     rates, samples = {name: [] for name in sides}, {name: Samples() for name in sides}
     costs = {"AsyncClient": Counter(), _FEW: Counter()}
-    for number in range(max(2, scale.rounds // 2)):
+    for number in range(scale.rounds):
         for name in rotated(sides, number):
             side, count = sides[name], scale(FEW_THREADS if name == _FEW else THREADS)
             threads = [side.open(scale(TURNS - scale.steps - 1)) for _ in range(count)]
