@@ -10,10 +10,11 @@ from asyncpg import Record
 from replaystate_storage.counters import Counters
 from replaystate_storage.database import Database
 from replaystate_storage.errors import StorageError
-from replaystate_storage.gathering import GROUP_SIZE, Gatherer
+from replaystate_storage.gathering import Gatherer
 
 # asyncpg writes 128 KiB at a time. Cancelled between two writes, it would hang and hold its locks.
 BATCH_BYTES = 120 << 10
+BATCH_SIZE = 16
 
 
 class _Batch:
@@ -29,7 +30,7 @@ class _Batch:
         self._rows.add_done_callback(lambda _: ended.set())
 
     def admits(self, size: int) -> bool:
-        has_room = len(self._waiting) < GROUP_SIZE and self._bytes + size <= BATCH_BYTES
+        has_room = len(self._waiting) < BATCH_SIZE and self._bytes + size <= BATCH_BYTES
         return self._is_open and has_room
 
     async def join(self, thread: bytes, arguments: tuple[object, ...], size: int) -> Record | None:

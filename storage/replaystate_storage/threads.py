@@ -64,8 +64,8 @@ class Threads(Generic[V]):
         return int(self._cache.currsize)
 
     async def gather(self, tenant: Tenant, thread_id: str, *, writes: bool) -> None:
-        """Begin a call that will `open` a thread, or `append` if it `writes`. If the tenant is
-        busy, this waits briefly for others, so that their statements are sent together."""
+        """Begin a call that will `open` a cached thread, or `append` if it `writes`. If the tenant
+        is busy, this waits briefly for others. Without it no statement is ever batched."""
         await self._batcher.gather(tenant.id, thread_id, writes=writes)
 
     @asynccontextmanager

@@ -1,5 +1,11 @@
+from types import SimpleNamespace
+
+from prometheus_client import REGISTRY
+
 from replaystate.rpc import metrics
+from replaystate.rpc.limits import InFlight
 from replaystate.v1 import replaystate_pb2 as pb
+from replaystate_storage import Limits
 from tests.rpc.samples import CALLING, LOOP, WRONG_ISSUER
 from tests.support.conversations import CLAUDE, DEEPSEEK, KIMI, OPENAI, answer
 from tests.support.service import refusal, wait_until
@@ -101,6 +107,19 @@ def test_rare_events_are_exported_before_they_happen(service, new_tenant):
         "replaystate_client_lost_captures_total": {},
     }.items():
         assert [s.value for s in service.samples(name, tenant=tenant.name, **labels)] == [0]
+
+
+async def test_tenants_that_share_a_label_share_its_gauges(monkeypatch):
+    monkeypatch.setattr(metrics, "tenant_label", lambda _: "(shared)")
+    tenant = SimpleNamespace(name="", limits=Limits())
+    for size in (3, 4):
+        in_flight = InFlight(tenant, 10, 10)
+        in_flight.add_call(tenant)
+        in_flight.add_bytes(tenant, size)
+    assert [
+        REGISTRY.get_sample_value(f"replaystate_{gauge}_in_flight", {"tenant": "(shared)"})
+        for gauge in ("calls", "bytes")
+    ] == [2, 7]
 
 
 def test_tenants_past_the_bound_share_a_label(monkeypatch):

@@ -48,9 +48,23 @@ async def test_a_read_is_slow_by_its_own_age(monkeypatch):
     monkeypatch.setattr(uploads, "SLOW_SECONDS", 3600)
     young = asyncio.create_task(tenant.receive(never, accept))
     with pytest.raises(Refusal):
-        await old
-    assert not young.cancelling()
+        await asyncio.wait_for(old, 30)
+    assert old.cancelling() == young.cancelling() == 0
     young.cancel()
+
+
+async def test_a_read_that_is_crowded_out_as_its_caller_leaves_is_cancelled(monkeypatch):
+    async def read():
+        try:
+            await asyncio.Event().wait()
+        finally:
+            call.cancel()
+
+    monkeypatch.setattr(uploads, "SLOW_PLACES", 0)
+    monkeypatch.setattr(uploads, "SLOW_SECONDS", 0.01)
+    call = asyncio.create_task(Uploads().receive(read, accept))
+    await asyncio.wait([call], timeout=30)
+    assert call.cancelled()
 
 
 async def test_refused_messages_keep_their_places_for_a_while(monkeypatch):

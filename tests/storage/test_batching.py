@@ -76,7 +76,7 @@ async def test_a_lone_statement_is_sent_all_the_same(one, busy):
 
 async def test_a_batch_is_bounded_in_statements(one, busy, database_url, monkeypatch):
     await busy(one)
-    monkeypatch.setattr(batching, "GROUP_SIZE", len(THREADS) // 2)
+    monkeypatch.setattr(batching, "BATCH_SIZE", len(THREADS) // 2)
     await asyncio.gather(*append_to_all(one))
     assert sql(database_url, COMMITS)[0][0] == 2
 

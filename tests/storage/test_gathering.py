@@ -20,6 +20,17 @@ def busy(monkeypatch):
     return Gatherer()
 
 
+@pytest.fixture
+def clock(monkeypatch):
+    def advance(seconds, worked=0):
+        clock.now, clock.worked = clock.now + seconds, clock.worked + worked
+
+    clock = SimpleNamespace(now=0, worked=0, advance=advance)
+    clock.monotonic, clock.thread_time = lambda: clock.now, lambda: clock.worked
+    monkeypatch.setattr(gathering, "time", clock)
+    return clock
+
+
 def join(gatherer, count, *, writes=False):
     return [asyncio.create_task(gatherer.join("thread", writes=writes)) for _ in range(count)]
 
@@ -34,18 +45,38 @@ async def done(calls):
     [(24, 0.02, 0.018, True), (23, 0.02, 0.018, False), (24, 0.02, 0.01, False), (24, 1, 1, False)],
 )
 def test_a_tenant_is_busy_for_a_moment_after_many_threads_crowd_a_loaded_loop(
-    monkeypatch, threads, seconds, worked, is_busy
+    clock, threads, seconds, worked, is_busy
 ):
-    clock = SimpleNamespace(monotonic=lambda: 0, thread_time=lambda: 0)
-    monkeypatch.setattr(gathering, "time", clock)
     traffic, verdicts = Traffic(), []
+    clock.advance(seconds, worked)
     for number in range(WINDOW_CALLS):
+        clock.advance(0.00001)
         traffic.add(str(number % threads))
         verdicts.append(traffic.is_busy)
-        clock.monotonic, clock.thread_time = lambda: seconds, lambda: worked
     assert verdicts == [*[False] * (WINDOW_CALLS - 1), is_busy]
-    clock.monotonic = lambda: seconds + gathering.BUSY_SECONDS
+    clock.advance(gathering.BUSY_SECONDS)
     assert not traffic.is_busy
+
+
+@pytest.mark.parametrize(("share", "waits"), [(1, 1000), (0, 7)])
+async def test_callers_that_never_fill_a_group_are_let_go_if_the_loop_idles(
+    clock, monkeypatch, share, waits
+):
+    """A call comes each millisecond, and the loop works for `share` of each call's wait."""
+    monkeypatch.setattr(gathering, "LINGER_SECONDS", 0.01)
+    gatherer, groups = Gatherer(), []
+
+    async def wait(group, *, writes):
+        groups.append(group)
+        clock.advance(0.001, 0.001 * share)
+        group._timer.cancel()
+        group._release()
+
+    monkeypatch.setattr(gathering._Group, "join", wait)
+    for number in range(WINDOW_CALLS - 1 + 1000):
+        clock.advance(0.001, 0.001)
+        await gatherer.join(str(number), writes=False)
+    assert len(groups) == waits
 
 
 async def test_a_quiet_tenants_call_does_not_wait():

@@ -38,6 +38,9 @@ _DEADLINE_SLACK_SECONDS = 0.05
 _DEADLINE_SHARE = 0.995
 _CANCELLATION_SECONDS = 0.1
 _LULL_SECONDS, _LULL_TRIES = 0.04, 6
+# gRPC hands over one call at a time from each of its queues, and a registered method has its own.
+# Every further queue slows all calls a little.
+_OWN_QUEUE = ("Prepare", "Capture")
 
 Context: TypeAlias = "grpc.aio.ServicerContext[bytes, bytes]"
 
@@ -48,6 +51,7 @@ log = structlog.get_logger(__name__)
 class Call:
     """What a handler knows of its call. The edge fills it in as the call is admitted."""
 
+    arrived_at: float
     span: "Span | None"
     grant: Grant = None  # type: ignore[assignment]
     label: str = metrics.NO_TENANT
@@ -73,13 +77,11 @@ class Edge:
         self._logs_calls = log.is_enabled_for(logging.DEBUG)
 
     def add_to(self, server: grpc.aio.Server, methods: list[Method]) -> None:
-        """gRPC takes one waiting call at a time from each queue. A registered method has its own,
-        but each queue slows every call a little, so only a step's methods get one."""
-        handlers = {method.name: self._handler(method) for method in methods}
-        of_a_step = {name: handlers.pop(name) for name in ("Prepare", "Capture")}
-        server.add_registered_method_handlers(SERVICE_NAME, of_a_step)
+        queued_apart = {m.name: self._handler(m) for m in methods if m.name in _OWN_QUEUE}
+        others = {m.name: self._handler(m) for m in methods if m.name not in _OWN_QUEUE}
+        server.add_registered_method_handlers(SERVICE_NAME, queued_apart)
         server.add_generic_rpc_handlers(
-            [grpc.method_handlers_generic_handler(SERVICE_NAME, handlers)]
+            [grpc.method_handlers_generic_handler(SERVICE_NAME, others)]
         )
 
     @asynccontextmanager
@@ -106,7 +108,9 @@ class Edge:
             metadata: dict[str, str | bytes] = dict(context.invocation_metadata() or ())
             given = context.time_remaining()
             allowed = DEFAULT_DEADLINE_SECONDS if given is None else given
-            call = Call(self._tracing.start(full_name, metadata) if self._tracing else None)
+            call = Call(
+                started, self._tracing.start(full_name, metadata) if self._tracing else None
+            )
             code, reason = StatusCode.OK, "NONE"
             try:
                 async with asyncio.timeout(allowed * _DEADLINE_SHARE):
@@ -160,7 +164,7 @@ class Edge:
             del data
             reply = await method.handle(call, request)
             if in_flight.calls > 1:
-                # Calls that one batch woke all finish before the first replies. Sending wakes other
+                # Let any others that the same batch woke finish first. Sending wakes gRPC's
                 # threads, which would take the core and its caches from the work in between.
                 await asyncio.sleep(0)
             return reply

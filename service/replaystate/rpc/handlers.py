@@ -1,6 +1,7 @@
 """The API's methods. Each reads its request, asks the core, stores what it says, and replies."""
 
 import asyncio
+import time
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, TypeVar
 
@@ -64,10 +65,11 @@ class Handlers:
             receipt = b"" if request.dry_run else tenant.seal_receipt(thread_id, prepared.receipt)
             return prepared, replies.prepare_reply(prepared, receipt, observed=observed)
 
-        result = None
-        if not resume or self._threads.is_cached(tenant, thread_id):
+        is_cached = self._threads.is_cached(tenant, thread_id)
+        if is_cached:
             await self._gather(call, thread_id, writes=False)
-            result = await self._on_thread(call, thread_id, call.size, work)
+        is_miss = resume and not is_cached
+        result = None if is_miss else await self._on_thread(call, thread_id, call.size, work)
         if resume:
             metrics.series(metrics.RESUMES, call.label, "hit" if result else "miss").inc()
         if request.HasField("client_report"):
@@ -98,7 +100,9 @@ class Handlers:
         )
         sent_at = receipt.asked.prepared_at if receipt else None
         if sent_at is None and request.age_ms:
-            sent_at = await self._threads.now() - 1000 * request.age_ms
+            # The request has aged further while this call waited here.
+            age_ms = request.age_ms + 1000 * (time.monotonic() - call.arrived_at)
+            sent_at = await self._threads.now() - round(1000 * age_ms)
         stored_bytes = await self._append(call, thread_id, captured.records, sent_at)
         counting.count_capture(call.label, captured, stored_bytes)
         if request.HasField("client_report"):

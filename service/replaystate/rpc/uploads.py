@@ -50,7 +50,7 @@ class Uploads:
             data = await read()
         except BaseException:
             this.free()
-            if this.is_crowded_out and not task.uncancel():
+            if this.is_crowded_out and not task.uncancel():  # Nobody else has cancelled it.
                 raise too_busy("slow_uploads", SLOW_PLACES) from None
             raise
         finally:
